@@ -1,0 +1,4 @@
+# Table V: SMS with weights of 0.125.
+_base_ = "../morcnn_lsk-s_3x_dronevehicle.py"
+
+model = dict(roi_head=dict(visible_weight=0.125, infrared_weight=0.125))

@@ -1,0 +1,74 @@
+"""Oriented object detection in paired aerial images, as a plugin for MMRotate 1.x.
+
+Importing this package registers its modules with ``mmrotate.registry``.
+"""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from morcnn.extension import finder, toolchain
+
+__version__ = "0.1.0"
+
+_PACKAGE = Path(__file__).parent
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+"""The folder of shipped configs."""
+
+_EXPORTS = {
+    "data.datasets.dronevehicle": ["TwoStreamDroneVehicleDataset"],
+    "data.datasets.folders": ["TwoStreamDataset"],
+    "data.datasets.ogsod": ["TwoStreamOGSODDataset"],
+    "data.datasets.vedai": ["TwoStreamVEDAIDataset"],
+    "data.transforms.cmlf": ["CMLF", "fuse_labels"],
+    "data.transforms.geometric": [
+        "TwoStreamPolyRandomRotate",
+        "TwoStreamRRandomFlip",
+        "TwoStreamRResize",
+    ],
+    "data.transforms.loading": [
+        "TwoStreamLoadAnnotations",
+        "TwoStreamLoadImages",
+        "TwoStreamPackInputs",
+    ],
+    "evaluation.metric": ["RotatedAPMetric"],
+    "models.backbones.efg": ["EFG"],
+    "models.backbones.lsk": ["LSKBackbone"],
+    "models.backbones.two_stream": ["HDSLSK", "TwoStreamBackbone"],
+    "models.detector": ["MORCNN"],
+    "models.heads.sms": ["SMSRoIHead"],
+    "models.necks.fusion": ["SMFF", "ConcatFusion"],
+    "models.necks.rfa": ["RFAFPN"],
+    "models.preprocessor": ["TwoStreamDataPreprocessor"],
+}
+_HOMES = {name: f"morcnn.{module}" for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'morcnn' has no attribute '{name}'")
+
+
+def register() -> None:
+    """Load the framework, building mmcv's ops if need be, and register every module."""
+    toolchain.check_opencv()
+    importlib.import_module("mmengine")
+    with toolchain.quiet_imports():
+        importlib.import_module("mmdet.datasets")
+        importlib.import_module("mmrotate.datasets")
+    for module in _HOMES.values():
+        importlib.import_module(module)
+
+
+def _started_as_command() -> bool:
+    """Whether this process is ``morcnn`` or ``python -m morcnn``, whose ``--help`` must not wait."""
+    program = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
+    return Path(program).name in ("morcnn", "morcnn.exe")
+
+
+finder.install()
+if not _started_as_command():
+    register()

@@ -1,0 +1,102 @@
+"""Read tensors from a file or URL without running any code from it."""
+
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from filelock import FileLock
+from mmengine.runner.checkpoint import get_external_models, get_torchvision_models
+from torch import Tensor
+
+from morcnn.errors import WeightsError
+
+
+class _Skipped:
+    """Takes the place of the logging objects that mmengine pickles into its checkpoints."""
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def __setstate__(self, _: Any) -> None:
+        pass
+
+
+def _harmless_globals() -> list[Any]:
+    """What mmengine's checkpoints hold besides tensors: arrays, and logs that we do not need."""
+    rebuilders = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
+    modules = "numpy.core.multiarray", "numpy._core.multiarray"
+    return [
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in "?bBhHiIlLefd"},
+        *((f, f"{module}.{f.__name__}") for f in rebuilders for module in modules),  # type: ignore[union-attr]
+        (_Skipped, "mmengine.logging.history_buffer.HistoryBuffer"),
+        (_Skipped, "builtins.getattr"),
+    ]
+
+
+def local_copy(source: str | Path) -> Path:
+    """The file behind a path, a URL or a name such as ``torchvision://resnet50``."""
+    url = str(source)
+    scheme, _, name = url.partition("://")
+    if not name:
+        return Path(url).expanduser()
+    if scheme in ("torchvision", "open-mmlab"):
+        urls = get_torchvision_models() if scheme == "torchvision" else get_external_models()
+        if name not in urls:
+            raise WeightsError(f"{source}: {scheme} has no weights named '{name}'.")
+        url = urls[name]
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    if path.exists():
+        return path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):  # every rank of a distributed run comes here
+            if not path.exists():
+                torch.hub.download_url_to_file(url, str(path))
+    except OSError as error:
+        raise WeightsError(
+            f"Could not download {url} ({error}).\nFetch it on another machine and save it as "
+            f"{path}, or train without pretrained weights: --from-scratch"
+        ) from None
+    return path
+
+
+def read_checkpoint(source: str | Path) -> dict[str, Any]:
+    """A checkpoint or weight file as a dict, with its tensors under ``state_dict``.
+
+    The header of a safetensors file comes under ``header``.
+    """
+    path = local_copy(source)
+    if not path.is_file():
+        raise WeightsError(f"{path}: no such file.")
+    try:
+        if path.suffix.lower() == ".safetensors":
+            with safetensors.safe_open(path, "pt") as file:
+                header = file.metadata() or {}
+            return {"state_dict": safetensors.torch.load_file(path), "header": header}
+        with torch.serialization.safe_globals(_harmless_globals()):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged pickle can fail with any type
+        if isinstance(error, pickle.UnpicklingError) and zipfile.is_zipfile(path):
+            raise WeightsError(
+                f"{path} holds Python objects besides tensors, and loading them could run code. "
+                "If you trust it, load it yourself and save its state_dict alone."
+            ) from None
+        raise WeightsError(f"{path} is cut short, damaged or not a weight file.") from error
+    if isinstance(content, dict):
+        tensors = content.get("state_dict", content.get("model", content))
+        if isinstance(tensors, dict) and any(isinstance(v, Tensor) for v in tensors.values()):
+            state = {
+                str(name).removeprefix("module."): value
+                for name, value in tensors.items()
+                if isinstance(value, Tensor)
+            }
+            return {**({} if tensors is content else content), "state_dict": state}
+    raise WeightsError(f"{path} holds no weights.")

@@ -1,0 +1,48 @@
+"""The ``morcnn`` command. Each subcommand is a module with ``add_arguments`` and ``run``.
+
+Those modules import the framework inside ``run``, so that ``--help`` answers at once.
+"""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+import morcnn
+from morcnn.cli import demo, doctor, folds, test, train
+from morcnn.errors import MorcnnError
+
+COMMANDS = {"demo": demo, "train": train, "test": test, "folds": folds, "doctor": doctor}
+_CONFIG_MISTAKE = re.compile(r"unexpected keyword argument|is not in the \S+ registry")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="morcnn", description="Find oriented objects in aerial images."
+    )
+    parser.add_argument("--version", action="version", version=f"morcnn {morcnn.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in COMMANDS.items():
+        summary = str(module.__doc__).splitlines()[0]
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except KeyboardInterrupt as stop:
+        print(f"\nmorcnn: {str(stop) or 'Stopped.'}", file=sys.stderr)
+        return 128 + getattr(stop, "signal", 2)
+    except Exception as error:
+        expected = isinstance(error, MorcnnError | OSError) or _CONFIG_MISTAKE.search(str(error))
+        if not expected or os.environ.get("MORCNN_DEBUG"):
+            raise
+        # torch puts a loader worker's traceback in front of its message.
+        message = str(error).rpartition(f"{type(error).__name__}: ")[2]
+        print(f"morcnn: error: {message.strip()}", file=sys.stderr)
+        return 1

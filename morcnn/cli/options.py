@@ -1,0 +1,93 @@
+"""The arguments that several commands share."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+import morcnn
+from morcnn.errors import ConfigError
+
+if TYPE_CHECKING:
+    from mmengine import Config
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or a shipped config's name")
+    parser.add_argument("--data-root", metavar="DIR", help="the data set's folder")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override settings, such as train_cfg.max_epochs=1",
+    )
+
+
+def add_precision_argument(parser: argparse.ArgumentParser) -> None:
+    text = "default: auto, which is bfloat16 where the device has it"
+    parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], help=text)
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    add_precision_argument(parser)
+    parser.add_argument(
+        "--work-dir", metavar="DIR", help="for logs and results (default: work_dirs/CONFIG)"
+    )
+    parser.add_argument(
+        "--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="torchrun needs none"
+    )
+    parser.add_argument("--local_rank", "--local-rank", help=argparse.SUPPRESS)
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_arguments(parser)
+    parser.add_argument("--from-scratch", action="store_true", help="use no pretrained weights")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument(
+        "--resume", action="store_true", help="continue from the last good checkpoint"
+    )
+    start.add_argument(
+        "--overwrite", action="store_true", help="replace an earlier run in the work folder"
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="default: at random")
+    parser.add_argument("--amp", action="store_true", help="train in mixed precision")
+    parser.add_argument(
+        "--auto-scale-lr", action="store_true", help="scale the learning rate with the batch"
+    )
+
+
+def add_fold_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fold", help="VEDAI's fold: 1 to 10, or the name of a pair of id lists")
+
+
+def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
+    """Load the framework and the config, and apply whichever of the arguments above ``args`` has."""
+    morcnn.register()
+    from mmengine import DictAction
+
+    from morcnn.engine.config import load_config
+    from morcnn.engine.process import keep_freed_memory, use_amp
+
+    keep_freed_memory()
+    given = vars(args)
+    if wrong := [option for option in args.cfg_options if "=" not in option]:
+        raise ConfigError(f"--cfg-options takes KEY=VALUE, not '{wrong[0]}'.")
+    parsed = argparse.Namespace()
+    DictAction([], "options")(argparse.ArgumentParser(), parsed, args.cfg_options)
+    flags = {
+        "work_dir": given.get("work_dir"),
+        "launcher": given.get("launcher"),
+        "model.precision": given.get("precision"),
+        "resume": given.get("resume") or None,
+        "randomness.seed": given.get("seed"),
+        "auto_scale_lr.enable": given.get("auto_scale_lr") or None,
+    }
+    options = parsed.options | {key: value for key, value in flags.items() if value is not None}
+    dataset_options = {"data_root": args.data_root, "fold": given.get("fold"), **dataset_options}
+    cfg = load_config(
+        args.config, options, from_scratch=given.get("from_scratch", False), **dataset_options
+    )
+    if given.get("amp"):
+        use_amp(cfg)
+    return cfg

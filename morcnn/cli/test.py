@@ -1,0 +1,32 @@
+"""Score a model. Prints the table and writes metrics.json in the work folder."""
+
+import argparse
+from pathlib import Path
+
+from morcnn.cli import options
+from morcnn.errors import ConfigError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_run_arguments(parser)
+    options.add_fold_argument(parser)
+    parser.add_argument("checkpoint", help="a checkpoint or model.safetensors")
+    parser.add_argument("--split", help="score this split in place of the config's test split")
+    parser.add_argument(
+        "--label-set", choices=["infrared", "visible", "cmlf"], help="score against these labels"
+    )
+    parser.add_argument(
+        "--show-dir", metavar="DIR", help="draw the detections here, within the work folder"
+    )
+    parser.add_argument("--out", metavar="FILE.pkl", help="dump the predictions, as MMRotate does")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.out and not args.out.endswith((".pkl", ".pickle")):
+        raise ConfigError("--out must name a .pkl file.")
+    cfg = options.config_from(args, split=args.split, label_set=args.label_set)
+    from morcnn.engine.hooks import DrawDetections
+    from morcnn.engine.runs import test
+
+    hooks = [DrawDetections(Path(cfg.work_dir, args.show_dir))] if args.show_dir else []
+    test(cfg, args.checkpoint, dump=args.out, hooks=hooks)

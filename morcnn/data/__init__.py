@@ -1,0 +1,1 @@
+"""Label formats, data sets, transforms and generated scenes."""

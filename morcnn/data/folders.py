@@ -1,0 +1,50 @@
+"""Find a data set's folders, and its files by stem."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from morcnn.errors import DataError
+
+
+def child(parent: Path, name: str) -> Path | None:
+    """``parent / name``, whatever its letter case and stray spaces."""
+    if (parent / name).exists():
+        return parent / name
+    entries = sorted(parent.iterdir()) if parent.is_dir() else []
+    return next((e for e in entries if e.name.strip().casefold() == name.strip().casefold()), None)
+
+
+def locate_folder(root: str | Path, relative: str | Path) -> Path | None:
+    """``root / relative``, also where unpacking doubled a folder (``train/train/trainimg``)."""
+    folder = Path(root).expanduser()
+    for part in Path(relative).parts:
+        inner = child(folder, part) or child(folder / folder.name, part)
+        if inner is None or not inner.is_dir():
+            return None
+        folder = inner
+    doubled = folder / folder.name
+    return doubled if folder.name and doubled.is_dir() and len(os.listdir(folder)) < 3 else folder
+
+
+def find_folder(root: str | Path, relative: str | Path) -> Path:
+    folder = locate_folder(root, relative)
+    if folder is None or not folder.is_dir():
+        raise DataError(
+            f"{Path(root, relative)}: no such folder. Give the data set's place with --data-root "
+            "(data_root in a config); docs/datasets.md shows each layout."
+        )
+    return folder
+
+
+def files_by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, str]:
+    """Paths by lower-case stem, in order. Hidden files and other suffixes are passed over."""
+    files: dict[str, str] = {}
+    prefix = os.path.join(folder, "")
+    for name in sorted(os.listdir(folder)):
+        stem, dot, suffix = name.casefold().rpartition(".")
+        if dot + suffix in suffixes and not name.startswith((".", "~$")):
+            if stem in files:
+                raise DataError(f"{files[stem]} and {name} have the same stem; keep one of them")
+            files[stem] = prefix + name
+    return files

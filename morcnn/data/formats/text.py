@@ -1,0 +1,68 @@
+"""Text files as rows of fields, and lists of image ids."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from morcnn.data.labels import LineError
+from morcnn.errors import DataError
+
+MOST_BYTES = 32 << 20
+"""Per label file. VEDAI's file for the whole data set is under half a megabyte."""
+
+T = TypeVar("T")
+_FIELD = re.compile(r'[^\s,;"]+')
+_NUMBER = re.compile(r"[-+]?\.?\d")
+
+
+def read_bytes(path: str | Path) -> bytes:
+    try:
+        if (size := Path(path).stat().st_size) > MOST_BYTES:
+            raise DataError(f"{path}: {size >> 20} MB; the limit is {MOST_BYTES >> 20} MB")
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}") from None
+
+
+def lines(path: str | Path) -> Iterator[tuple[int, str]]:
+    """Each line with its number, but for blank lines and ``#`` comments."""
+    data = read_bytes(path)
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise LineError("not UTF-8 text; save the file as UTF-8").at(path, line) from None
+    for number, line_text in enumerate(text.splitlines(), 1):
+        if _FIELD.search(line_text) and not line_text.lstrip().startswith("#"):
+            yield number, line_text.strip()
+
+
+def parse_rows(path: str | Path, parse: Callable[[list[str]], T | None]) -> list[T]:
+    """Parse each line's fields, which spaces, tabs, commas or semicolons separate.
+
+    Headers are skipped: ``key:value`` lines, and opening lines in which no field is a number.
+    """
+    rows, started = [], False
+    for number, line in lines(path):
+        fields = _FIELD.findall(line)
+        if not _NUMBER.match(fields[0]):
+            if re.match(r"[A-Za-z][A-Za-z _]*:", line):
+                continue
+            words_only = "".join(fields).isprintable() and not any(map(_NUMBER.match, fields))
+            if words_only and not started:
+                continue
+        started = True
+        try:
+            row = parse(fields)
+        except LineError as error:
+            raise error.at(path, number) from None
+        if row is not None:
+            rows.append(row)
+    return rows
+
+
+def read_ids(path: str | Path) -> list[str]:
+    """One image id per line, under an optional header."""
+    ids = [line.strip('",; \t') for _, line in lines(path)]
+    return ids[1:] if ids and ids[0].casefold() in ("id", "ids", "image", "name", "file") else ids

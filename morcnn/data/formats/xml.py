@@ -1,0 +1,45 @@
+"""XML files as lists of objects."""
+
+import re
+from collections.abc import Callable
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+from xml.parsers.expat import ErrorString
+
+from morcnn.data.formats.text import read_bytes
+from morcnn.data.labels import LineError, Row
+
+
+def parse_objects(
+    path: str, root: str, tag: str, parse: Callable[[Element], Row | None]
+) -> list[Row]:
+    """Parse each ``tag`` element. Tags reach ``parse`` in lower case."""
+    # Labelling tools write file paths in the local code page; nothing we read is affected.
+    text = read_bytes(path).decode("utf-8-sig", errors="replace")
+
+    def line_at(position: int) -> int:
+        return text.count("\n", 0, position) + 1
+
+    if "<!ENTITY" in text:
+        raise LineError("XML entities are not accepted").at(path, line_at(text.index("<!ENTITY")))
+    body = text.lstrip()
+    first_line = line_at(len(text) - len(body))
+    try:
+        tree = ElementTree.fromstring(body)
+    except ElementTree.ParseError as error:
+        cause = LineError(f"not valid XML: {ErrorString(error.code)}")
+        raise cause.at(path, first_line - 1 + error.position[0]) from None
+    for element in tree.iter():
+        element.tag = element.tag.lower()
+    if tree.tag != root:
+        raise LineError(f"expected <{root}>, found <{tree.tag}>").at(path, first_line)
+    rows = []
+    for i, element in enumerate(tree.iter(tag)):
+        try:
+            row = parse(element)
+        except LineError as error:
+            starts = list(re.finditer(rf"<{tag}[\s/>]", text, re.IGNORECASE))
+            raise error.at(path, line_at(starts[i].start())) from None
+        if row is not None:
+            rows.append(row)
+    return rows

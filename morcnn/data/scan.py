@@ -1,0 +1,158 @@
+"""Check every image and read every label before training starts, and remember the result."""
+
+import contextlib
+import hashlib
+import json
+import os
+import time
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from morcnn.cache import cache_dir
+from morcnn.data.images import Size, checked_size, common_size
+from morcnn.data.labels import ClassTable, Labels, Notes, Row, to_labels
+from morcnn.errors import DataError
+from morcnn.files import replacing
+from morcnn.geometry import transform_boxes
+from morcnn.modalities import MODALITIES
+from morcnn.parallel import parallel_map
+
+Reader = Callable[[str, ClassTable, Size, Notes], list[Row]]
+
+
+class Entry(NamedTuple):
+    """One sample's files."""
+
+    id: str
+    images: tuple[str, ...]
+    """Visible and infrared, or one image."""
+    labels: dict[str, str | list[Row]]
+    """Per label set: its file, or the objects themselves."""
+
+
+class Record(NamedTuple):
+    """What they hold, in the pixels of the pair without its border."""
+
+    size: Size
+    labels: dict[str, Labels]
+
+
+@dataclass
+class Scan:
+    records: list[Record | None] = field(default_factory=list)
+    """One per entry; None where it has a problem."""
+    problems: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Scanner:
+    reader: Reader | None
+    classes: ClassTable
+    border: int = 0
+    frame: str | None = None
+
+    def scan(self, entries: Sequence[Entry]) -> Scan:
+        cache, signature = self._cache_key(entries)
+        with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            with np.load(cache) as stored:
+                if signature and stored["signature"] == signature:
+                    return _unpack(stored, entries)
+        result = Scan()
+        chunks = [entries[i : i + 200] for i in range(0, len(entries), 200)]
+        for part in parallel_map(
+            self._scan_chunk, chunks, "checking files", serial=len(chunks) < 4
+        ):
+            result.records += part.records
+            result.problems += part.problems
+            result.notes += part.notes
+        if signature and len(chunks) > 1 and not result.problems:
+            with contextlib.suppress(OSError), replacing(cache) as temporary:
+                with temporary.open("wb") as file:
+                    np.savez(file, allow_pickle=False, signature=signature, **_pack(result))
+        return result
+
+    def _scan_chunk(self, entries: Sequence[Entry]) -> Scan:
+        result = Scan()
+        for entry in entries:
+            try:
+                result.records.append(self._read(entry, result.notes))
+            except DataError as error:
+                result.records.append(None)
+                result.problems.append(str(error))
+        return result
+
+    def _read(self, entry: Entry, notes: Notes) -> Record:
+        sizes = [checked_size(path) for path in entry.images]
+        width, height = size = common_size(sizes, self.frame, entry.images)
+        if len(set(sizes)) > 1:
+            notes[f"pairs of unequal size put in the {self.frame} image's frame"] += 1
+        if min(size) <= 2 * self.border or (self.border == 100 and size == (640, 512)):
+            raise DataError(
+                f"{entry.images[0]} is {width}x{height}, so it has no border of {self.border} px. "
+                "For images and labels that are cropped already, set border=0."
+            )
+        sets = {}
+        for name, source in entry.labels.items():
+            own = dict(zip(MODALITIES, sizes, strict=False)).get(name, size)
+            if isinstance(source, str):
+                assert self.reader
+                labels = to_labels(
+                    self.reader(source, self.classes, own, notes), own, source, notes
+                )
+            else:
+                labels = to_labels(source, own, entry.id, notes)
+            if own != size:
+                scale = [[width / own[0], 0, 0], [0, height / own[1], 0]]
+                labels = labels._replace(boxes=transform_boxes(labels.boxes, scale))
+            labels.boxes[:, :2] -= self.border
+            sets[name] = labels
+        return Record((width - 2 * self.border, height - 2 * self.border), sets)
+
+    def _cache_key(self, entries: Sequence[Entry]) -> tuple[Path, str | None]:
+        """The cache file for these entries, and a digest that changes when any of their files does."""
+        settings = getattr(self.reader, "__name__", None), self.classes, self.border, self.frame
+        name = hashlib.sha256(repr((settings, os.getcwd(), entries)).encode()).hexdigest()[:32]
+        cache = cache_dir() / "labels" / f"{name}.npz"
+        paths = [str(source) for source in sorted(Path(__file__).parents[1].rglob("*.py"))]
+        for entry in entries:
+            paths += [p for p in (*entry.images, *entry.labels.values()) if isinstance(p, str)]
+        try:
+            stamps = np.array(
+                [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, paths)]
+            )
+        except OSError:
+            return cache, None
+        # A file written just now could change again within its clock's resolution.
+        settled = stamps[:, 2].max() < time.time_ns() - 2 * 10**9
+        return cache, hashlib.sha256(stamps.tobytes()).hexdigest() if settled else None
+
+
+def _pack(result: Scan) -> dict[str, np.ndarray]:
+    records = [record for record in result.records if record]
+    sets = [labels for record in records for labels in record.labels.values()]
+    columns = zip(Labels._fields, zip(Labels.empty(), *sets, strict=True), strict=True)
+    return {name: np.concatenate(parts) for name, parts in columns} | {
+        "counts": np.array([len(labels.boxes) for labels in sets], np.int64),
+        "sizes": np.array([record.size for record in records]),
+        "notes": np.array(json.dumps(result.notes)),
+    }
+
+
+def _unpack(stored: np.lib.npyio.NpzFile, entries: Sequence[Entry]) -> Scan:
+    everything, ends = (
+        Labels(*(stored[name] for name in Labels._fields)),
+        stored["counts"].cumsum().tolist(),
+    )
+    sets = map(everything.select, map(slice, [0, *ends], ends))
+    records: list[Record | None] = [
+        Record((width, height), {name: next(sets) for name in entry.labels})
+        for entry, (width, height) in zip(entries, stored["sizes"].tolist(), strict=True)
+    ]
+    return Scan(records, [], Counter(json.loads(stored["notes"].item())))

@@ -1,0 +1,1 @@
+"""Configs, training and testing, and stored files: what mmengine's Runner lacks."""

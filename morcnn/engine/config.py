@@ -1,0 +1,100 @@
+"""Find a config, and apply what the command line says."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config, init_default_scope
+from mmrotate.registry import DATASETS
+
+import morcnn
+from morcnn.errors import ConfigError
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+
+
+def shipped_configs() -> dict[str, Path]:
+    paths = sorted(morcnn.CONFIGS.rglob("*.py"))
+    return {path.stem: path for path in paths if "_base_" not in path.parts}
+
+
+def find_config(name: str | Path) -> Path:
+    """A config's path, or a shipped config's name or path within ``configs/``."""
+    path, shipped = Path(name), shipped_configs()
+    if path.is_file():
+        return path
+    stem = path.name.removesuffix(".py")
+    if stem in shipped and shipped[stem].parent.match(str(Path("*", *path.parent.parts[-1:]))):
+        return shipped[stem]
+    near = difflib.get_close_matches(stem, shipped, 3, 0.4)
+    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    raise ConfigError(f"{name} is neither a file nor a shipped config.{hint}")
+
+
+def nested_dicts(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):
+        yield node
+    if isinstance(node, dict | list | tuple):
+        for child in list(node.values() if isinstance(node, dict) else node):
+            yield from nested_dicts(child)
+
+
+def dataset_configs(cfg: Config, loaders: tuple[str, ...] = LOADERS) -> list[dict[str, Any]]:
+    """The loaders' data sets, also those inside wrappers such as RepeatDataset."""
+    nodes = nested_dicts([cfg.get(loader) for loader in loaders])
+    return [node for node in nodes if "type" in node and "data_root" in node]
+
+
+def drop_pretrained(model: dict[str, Any]) -> None:
+    for node in nested_dicts(model):
+        if any(init.get("type") == "Pretrained" for init in nested_dicts(node.get("init_cfg"))):
+            node["init_cfg"] = None
+
+
+def class_names(cfg: Config) -> tuple[str, ...]:
+    """The data set's classes, found without touching its files."""
+    datasets = dataset_configs(cfg)
+    return (
+        tuple(DATASETS.build({**datasets[0], "lazy_init": True}).metainfo["classes"])
+        if datasets
+        else ()
+    )
+
+
+def load_config(
+    name: str | Path,
+    options: Mapping[str, Any] | None = None,
+    *,
+    from_scratch: bool = False,
+    **dataset_options: Any,
+) -> Config:
+    """Read a config and register what it needs.
+
+    ``dataset_options`` that are not None go to every data set; ``options``, with dotted keys,
+    come last. The RoI head's number of classes is then taken from the data set.
+    """
+    morcnn.register()
+    path = find_config(name)
+    try:
+        cfg = Config.fromfile(path)
+        if from_scratch:
+            drop_pretrained(cfg.model)
+            cfg.load_from = None
+            for part in nested_dicts(cfg.model):  # random weights must not be frozen
+                if "frozen_stages" in part:
+                    part.update(
+                        frozen_stages=-1, **({"norm_eval": False} if "depth" in part else {})
+                    )
+        for dataset in dataset_configs(cfg):
+            dataset.update({k: v for k, v in dataset_options.items() if v is not None})
+        cfg.merge_from_dict(dict(options or {}))
+        init_default_scope(cfg.get("default_scope") or "mmrotate")
+        if classes := class_names(cfg):
+            for head in nested_dicts(cfg.model.get("roi_head")):
+                if "num_classes" in head:
+                    head["num_classes"] = len(classes)
+    except Exception as error:  # a config is a program, and can fail in any way
+        raise ConfigError(f"{path}: {error}") from error
+    cfg.setdefault("work_dir", str(Path("work_dirs", path.stem)))
+    return cfg

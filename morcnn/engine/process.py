@@ -1,0 +1,49 @@
+"""Settings for a process that is ours alone. Commands apply them; importing morcnn never does."""
+
+import ctypes
+import os
+import platform
+
+import torch
+from mmengine import Config
+
+from morcnn.engine.config import LOADERS
+from morcnn.errors import ConfigError
+from morcnn.models.precision import has_native_bfloat16
+from morcnn.parallel import core_count
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. It would map each feature map afresh and fault its pages in."""
+    if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def fit_to_machine(cfg: Config) -> None:
+    """Join ``torchrun``'s other processes, and suit the loaders to the device."""
+    if "LOCAL_RANK" in os.environ and cfg.get("launcher", "none") == "none":
+        cfg.launcher = "pytorch"
+    gpu = torch.cuda.is_available()
+    if cfg.get("launcher") == "pytorch" and not gpu and not torch.distributed.is_initialized():
+        torch.distributed.init_process_group("gloo")
+    for loader in filter(None, map(cfg.get, LOADERS)):
+        loader.setdefault("pin_memory", gpu)
+        # On a CPU the model needs every core, and loading is a sliver of the work.
+        loader.setdefault("num_workers", min(4, core_count()) if gpu else 0)
+        if not loader["num_workers"]:
+            loader["persistent_workers"] = False
+
+
+def use_amp(cfg: Config) -> None:
+    """What ``--amp`` asks for: bfloat16 in our detectors, or float16 with loss scaling on older GPUs."""
+    gpu = torch.cuda.is_available()
+    if "precision" in cfg.model and (not gpu or has_native_bfloat16(torch.device("cuda"))):
+        cfg.model.precision = "bfloat16"
+    elif not gpu:
+        raise ConfigError("--amp needs a GPU for this model.")
+    elif cfg.optim_wrapper.get("type", "OptimWrapper") == "OptimWrapper":
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")

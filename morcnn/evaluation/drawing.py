@@ -1,0 +1,64 @@
+"""Pictures of boxes, with a pair's modalities side by side."""
+
+import colorsys
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from morcnn.geometry import box_corners
+
+_SIDES = (480, 2400)
+"""A panel's longer side is brought within these, so that boxes and text can be read."""
+
+
+def class_colour(label: int) -> tuple[int, ...]:
+    """RGB, with successive classes far apart in hue."""
+    return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.14 + label * 0.382) % 1, 0.75, 1))
+
+
+def draw_boxes(
+    stack: np.ndarray,
+    classes: Sequence[str],
+    boxes: np.ndarray,
+    labels: np.ndarray,
+    scores: np.ndarray | None = None,
+    truth: np.ndarray | None = None,
+) -> np.ndarray:
+    """A BGR picture of an (H, W, 3 or 6) image: ``boxes`` by class, over ``truth`` in thin white."""
+    side = max(stack.shape[:2])
+    zoom = float(np.clip(side, *_SIDES)) / side
+    font = ImageFont.load_default(12)
+    panels = []
+    for image in np.split(stack, stack.shape[2] // 3, 2):
+        if image.dtype != np.uint8:  # thermal data often fill a sliver of their range
+            image = (image - image.min()) * (255 / max(float(np.ptp(image)), 1e-6))
+        method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+        rgb = cv2.resize(
+            image[..., ::-1].astype(np.uint8), None, fx=zoom, fy=zoom, interpolation=method
+        )
+        outlines = box_corners(boxes) * zoom
+        strokes = (
+            []
+            if truth is None
+            else [(quad, (255, 255, 255), 1) for quad in box_corners(truth) * zoom]
+        )
+        strokes += [
+            (quad, class_colour(label), 2) for quad, label in zip(outlines, labels, strict=True)
+        ]
+        for quad, colour, thickness in strokes:
+            points = np.round((quad - 0.5).clip(-1e6, 1e6) * 16).astype(np.int32)
+            cv2.polylines(rgb, [points], True, colour, thickness, cv2.LINE_AA, shift=4)
+        panel = Image.fromarray(rgb)
+        pen = ImageDraw.Draw(panel)
+        crowded = len(boxes) > 40  # then one caption per class is the legend
+        for i in np.unique(labels, return_index=True)[1] if crowded else range(len(boxes)):
+            text = classes[labels[i]] + ("" if scores is None else f" {scores[i]:.2f}")
+            x, y = outlines[i][outlines[i, :, 1].argmin()]
+            place = np.clip(x - 8, 0, max(0, panel.width - font.getlength(text))), max(y - 15, 0)
+            pen.text(
+                place, text, class_colour(labels[i]), font, stroke_width=1, stroke_fill="black"
+            )
+        panels += [np.asarray(panel)[..., ::-1], np.full((panel.height, 4, 3), 255, np.uint8)]
+    return np.concatenate(panels[:-1], 1)

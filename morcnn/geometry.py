@@ -1,0 +1,50 @@
+"""Boxes as NumPy arrays, for code that does not load torch. The convention is ``morcnn.ops``'s."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def le90(boxes: np.ndarray) -> np.ndarray:
+    """The same (N, 5) rectangles with ``w >= h`` and the angle in ``[-pi/2, pi/2)``."""
+    x, y, w, h, angle = boxes.T
+    angle = (angle + np.where(w < h, np.pi, np.pi / 2)) % np.pi - np.pi / 2
+    return np.stack([x, y, np.maximum(w, h), np.minimum(w, h), angle], 1)
+
+
+def box_corners(boxes: np.ndarray) -> np.ndarray:
+    """(N, 5) -> (N, 4, 2), clockwise on screen."""
+    x, y, w, h, angle = boxes.T[:, :, None]
+    along, across = w * [-0.5, 0.5, 0.5, -0.5], h * [-0.5, -0.5, 0.5, 0.5]
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.stack([x + along * cos - across * sin, y + along * sin + across * cos], -1)
+
+
+def enclosing_boxes(quads: np.ndarray) -> np.ndarray:
+    """The least rectangle around each (N, 4, 2) quadrilateral, whatever its corners' order.
+
+    One side of that rectangle runs through two of the corners, so all six pairs are tried.
+    """
+    points = quads[..., 0] + 1j * quads[..., 1]
+    angles = np.angle(points[:, [1, 2, 3, 0, 2, 3]] - points[:, [0, 1, 2, 3, 0, 1]])
+    turns = np.exp(1j * angles)  # (N, 6)
+    turned = (points - points[:, :1]).T[:, :, None] * turns.conj()  # (4, N, 6)
+    low = turned.real.min(0) + 1j * turned.imag.min(0)
+    sizes = turned.real.max(0) + 1j * turned.imag.max(0) - low
+    best = np.arange(len(points)), (sizes.real * sizes.imag).argmin(1)
+    size = sizes[best]
+    centre = points[:, 0] + (low[best] + size / 2) * turns[best]
+    return le90(np.stack([centre.real, centre.imag, size.real, size.imag, angles[best]], 1))
+
+
+def transform_boxes(boxes: np.ndarray, matrix: ArrayLike) -> np.ndarray:
+    """Move (N, 5) boxes by a 2x3 affine matrix.
+
+    Unequal scales make a rectangle a parallelogram: its long axis and its area are kept.
+    """
+    affine = np.asarray(matrix, np.float64)
+    linear, (_, _, w, h, angle) = affine[:2, :2], le90(boxes.astype(np.float64)).T
+    dx, dy = linear @ np.stack([np.cos(angle), np.sin(angle)])
+    x, y = linear @ boxes[:, :2].T + affine[:2, 2:]
+    stretch = np.hypot(dx, dy)
+    moved = [x, y, w * stretch, h * abs(np.linalg.det(linear)) / stretch, np.arctan2(dy, dx)]
+    return le90(np.stack(moved, 1)).astype(boxes.dtype)

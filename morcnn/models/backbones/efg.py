@@ -1,0 +1,69 @@
+"""Edge feature guidance (MO R-CNN, Eq. 1-5 and Fig. 5)."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmcv.cnn import ConvModule
+from mmrotate.registry import MODELS
+from torch import Tensor, nn
+
+from morcnn.ops.device import precise
+
+
+def edge_magnitude(image: Tensor, eps: float = 1e-6) -> Tensor:
+    """The gradient's length per channel, by central differences.
+
+    A difference counts only between two pixels of the picture. Padding is recognised by being
+    exactly zero in every channel, which no normalised pixel is.
+    """
+    image = precise(image)
+    picture = F.pad((image != 0).any(1, keepdim=True), (1, 1, 1, 1))
+    image = F.pad(image, (1, 1, 1, 1))
+    dy = image[..., 2:, 1:-1] - image[..., :-2, 1:-1]
+    dx = image[..., 1:-1, 2:] - image[..., 1:-1, :-2]
+    dy = dy * (picture[..., 2:, 1:-1] & picture[..., :-2, 1:-1])
+    dx = dx * (picture[..., 1:-1, 2:] & picture[..., 1:-1, :-2])
+    return (dy * dy + dx * dx + eps).sqrt()
+
+
+@MODELS.register_module()
+class EFG(nn.Module):
+    """Encode an image's edges as one map per backbone stage, at strides 4 to 32.
+
+    The maps start at zero, so adding them leaves a pretrained backbone undisturbed.
+
+    Args:
+        out_channels: the widths of the stages to guide.
+        widths: the encoder's own widths. The first layer runs at full resolution.
+    """
+
+    def __init__(
+        self,
+        *,
+        in_channels: int = 3,
+        out_channels: Sequence[int] = (64, 128, 320, 512),
+        widths: Sequence[int] = (16, 64, 160, 256),
+    ) -> None:
+        super().__init__()
+        self.layers, self.joins = nn.ModuleList(), nn.ModuleList()
+        for before, width, out in zip(
+            (in_channels, *widths[:-1]), widths, out_channels, strict=True
+        ):
+            units = [
+                ConvModule(c, width, 3, padding=1, norm_cfg={"type": "BN"}) for c in (before, width)
+            ]
+            # Halving bilinearly is averaging 2x2 pixels. Sizes round up, as the backbone's do.
+            halve = nn.Identity() if self.layers else nn.AvgPool2d(2, ceil_mode=True)
+            self.layers.append(nn.Sequential(*units, nn.MaxPool2d(2, ceil_mode=True), halve))
+            join = nn.Conv2d(width, out, 1, bias=False)
+            nn.init.zeros_(join.weight)
+            self.joins.append(join)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        x = edge_magnitude(image).contiguous(memory_format=torch.channels_last)
+        maps = []
+        for layer, join in zip(self.layers, self.joins, strict=True):
+            x = layer(x)
+            maps.append(join(x))
+        return tuple(maps)

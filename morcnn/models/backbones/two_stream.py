@@ -1,0 +1,87 @@
+"""Backbones for a pair whose channels are stacked in one image."""
+
+import copy
+from typing import Any
+
+import torch
+from mmengine.model import BaseModule
+from mmrotate.registry import MODELS
+from torch import Tensor
+
+from morcnn.errors import ConfigError
+from morcnn.modalities import CHANNELS, MODALITIES
+from morcnn.models.backbones.efg import EFG
+from morcnn.models.backbones.pretrained import load_pretrained
+
+StreamMaps = tuple[tuple[Tensor, Tensor], ...]
+"""A (visible, infrared) pair of maps per level, finest first."""
+
+
+@MODELS.register_module()
+class TwoStreamBackbone(BaseModule):
+    """Run one registered backbone on each modality. They share no weights.
+
+    Args:
+        visible: the visible stream's config.
+        infrared: the infrared stream's; by default the same.
+        init_cfg: the initialisation of each stream that has none of its own.
+    """
+
+    def __init__(
+        self,
+        *,
+        visible: dict[str, Any],
+        infrared: dict[str, Any] | None = None,
+        init_cfg: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        for name, cfg in zip(MODALITIES, (visible, infrared or visible), strict=True):
+            if init_cfg and not cfg.get("init_cfg"):
+                cfg = {**cfg, "init_cfg": init_cfg}
+            self.add_module(name, MODELS.build(copy.deepcopy(cfg)))
+
+    def init_weights(self) -> None:
+        if not self.is_init:
+            for name in MODALITIES:
+                load_pretrained(getattr(self, name), name)
+        super().init_weights()
+
+    def infrared_maps(self, image: Tensor) -> tuple[Tensor, ...]:
+        return self.infrared(image)
+
+    def forward(self, pair: Tensor) -> StreamMaps:
+        if pair.shape[1] != 2 * CHANNELS:
+            raise ConfigError(
+                f"A two-stream backbone needs {2 * CHANNELS} stacked channels and got "
+                f"{pair.shape[1]}. Use TwoStreamLoadImages and TwoStreamDataPreprocessor: "
+                "mmdet's preprocessor cuts a pair to three channels."
+            )
+        visible, infrared = (
+            image.contiguous(memory_format=torch.channels_last) for image in pair.chunk(2, 1)
+        )
+        return tuple(zip(self.visible(visible), self.infrared_maps(infrared), strict=True))
+
+
+@MODELS.register_module()
+class HDSLSK(TwoStreamBackbone):
+    """The heterogeneous dual-stream LSK: two LSK networks, the infrared one guided by edges.
+
+    Args:
+        efg: options for :class:`EFG`, or False to leave it out.
+        **lsk: options for :class:`LSKBackbone`.
+    """
+
+    def __init__(
+        self,
+        *,
+        efg: dict[str, Any] | bool = True,
+        init_cfg: dict[str, Any] | None = None,
+        **lsk: Any,
+    ) -> None:
+        super().__init__(visible={"type": "LSKBackbone", **lsk}, init_cfg=init_cfg)
+        self.out_channels, self.strides = self.visible.out_channels, self.visible.strides
+        options = efg if isinstance(efg, dict) else {}
+        self.efg = None if efg in (False, None) else EFG(out_channels=self.out_channels, **options)
+
+    def infrared_maps(self, image: Tensor) -> tuple[Tensor, ...]:
+        return self.infrared(image, self.efg(image) if self.efg else ())

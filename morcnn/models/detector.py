@@ -1,0 +1,112 @@
+"""The detectors: they only wire the parts together."""
+
+from typing import Any
+
+import torch
+from mmdet.models.detectors import TwoStageDetector
+from mmdet.structures import DetDataSample
+from mmrotate.registry import MODELS
+from torch import Tensor
+
+from morcnn.errors import ConfigError
+from morcnn.models.backbones.pretrained import load_pretrained
+from morcnn.models.graphs import GraphCache
+from morcnn.models.heads.batches import Boxes, image_limits
+from morcnn.models.heads.roi import BatchedRoIHead, detections
+from morcnn.models.heads.rpn import RegionProposer, check_rpn
+from morcnn.models.precision import check_precision, computing_in
+
+
+class BatchedDetector(TwoStageDetector):
+    """mmdet's two-stage detector, with both stages run on padded batches.
+
+    Args:
+        precision: ``auto`` is bfloat16 where the device has it natively, else ``float32``.
+        cuda_graphs: replay the backbone and neck as CUDA graphs. Hooks on their layers are
+            called only until the graph is recorded.
+        **parts: options of mmdet's TwoStageDetector.
+    """
+
+    def __init__(self, *, precision: str = "auto", cuda_graphs: bool = True, **parts: Any) -> None:
+        super().__init__(**parts)
+        self.precision, self.cuda_graphs = check_precision(precision), cuda_graphs
+        self._graphs = GraphCache()
+        check_rpn(self.rpn_head)
+        if not isinstance(self.roi_head, BatchedRoIHead):
+            raise ConfigError(
+                f"{type(self).__name__} cannot drive {type(self.roi_head).__name__}. "
+                "For mmdet's RoI heads, use mmdet.FasterRCNN or mmdet.CascadeRCNN."
+            )
+        self.to(memory_format=torch.channels_last)
+
+    def init_weights(self) -> None:
+        if not self.is_init:
+            load_pretrained(self.backbone, "backbone")
+        super().init_weights()
+
+    def features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
+        """The pyramid, and the backbone's maps that it was made from."""
+        maps = self.backbone(images)
+        return self.neck(maps), maps
+
+    def _replayed_features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
+        if not self.cuda_graphs or torch.compiler.is_compiling():
+            return self.features(images)
+        heads = self.rpn_head, self.roi_head, self.data_preprocessor
+        return self._graphs.run(
+            self.features, [m for m in self.children() if m not in heads], images
+        )
+
+    def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
+        return self.features(batch_inputs)[0]
+
+    def loss(
+        self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]
+    ) -> dict[str, Tensor]:
+        samples, device = batch_data_samples, batch_inputs.device
+        with computing_in(self.precision, device):
+            pyramid, maps = self._replayed_features(batch_inputs)
+            rpn = RegionProposer(self.rpn_head, pyramid, image_limits(samples, device))
+            losses = rpn.loss(Boxes.from_instances([sample.gt_instances for sample in samples]))
+            proposals = rpn.propose(self.train_cfg.get("rpn_proposal", self.test_cfg.rpn))
+            return losses | self.roi_head.batch_loss(pyramid, proposals, samples, maps)
+
+    def candidates(self, images: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:
+        """Before the final NMS: (B, K, classes, 5) boxes and (B, K, classes) scores."""
+        with computing_in(self.precision, images.device):
+            pyramid, _ = self._replayed_features(images)
+            proposals = RegionProposer(self.rpn_head, pyramid, limits).propose(self.test_cfg.rpn)
+            return self.roi_head.batch_predict(pyramid, proposals, limits)
+
+    def predict(
+        self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
+    ) -> list[DetDataSample]:
+        samples = batch_data_samples
+        boxes, scores = self.candidates(batch_inputs, image_limits(samples, batch_inputs.device))
+        found = detections(boxes, scores, samples, self.test_cfg.rcnn, rescale)
+        return self.add_pred_to_datasample(samples, found)
+
+    def _forward(
+        self, batch_inputs: Tensor, batch_data_samples: Any = None
+    ) -> tuple[Tensor, Tensor]:
+        height, width = batch_inputs.shape[2:]
+        limits = batch_inputs.new_tensor([width, height]).expand(len(batch_inputs), 1, 2)
+        return self.candidates(batch_inputs, limits)
+
+
+@MODELS.register_module()
+class MORCNN(BatchedDetector):
+    """MO R-CNN: two streams, fused level by level, under Oriented R-CNN's pyramid and heads.
+
+    Args:
+        fusion: the module between backbone and neck. None for a one-stream backbone.
+    """
+
+    def __init__(self, *, fusion: dict[str, Any] | None = None, **parts: Any) -> None:
+        super().__init__(**parts)
+        self.fusion = MODELS.build(fusion) if fusion else torch.nn.Identity()
+        self.fusion.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
+        streams = self.backbone(images)
+        return self.neck(self.fusion(streams)), streams

@@ -1,0 +1,1 @@
+"""Fusion of the two streams, and the feature pyramid."""

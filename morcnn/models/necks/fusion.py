@@ -1,0 +1,103 @@
+"""Fuse two streams level by level: SMFF (MO R-CNN, Eq. 6-15), or plain concatenation."""
+
+from collections.abc import Sequence
+
+import torch
+from mmrotate.registry import MODELS
+from torch import Tensor, nn
+
+from morcnn.models.backbones.two_stream import StreamMaps
+from morcnn.models.selection import SpatialSelection, channel_summary
+from morcnn.ops import deform_conv2d
+
+
+class Alignment(nn.Module):
+    """A deformable convolution that predicts its own offsets. It starts as the identity."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.offset = nn.Conv2d(channels, 18, 3, padding=1)
+        self.weight = nn.Parameter(nn.init.dirac_(torch.empty(channels, channels, 3, 3)))
+        for parameter in self.offset.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor) -> Tensor:
+        offset = self.offset(x)
+        return deform_conv2d(x.to(offset.dtype), offset, self.weight)
+
+
+class CBAM(nn.Module):
+    """Channel attention, then spatial attention (Woo et al., 2018)."""
+
+    def __init__(self, channels: int, reduction: int) -> None:
+        super().__init__()
+        hidden = max(1, channels // reduction)
+        self.channel = nn.Sequential(
+            nn.Linear(channels, hidden, bias=False),
+            nn.ReLU(),
+            nn.Linear(hidden, channels, bias=False),
+        )
+        self.spatial = nn.Conv2d(2, 1, 7, padding=3, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pixels = x.permute(0, 2, 3, 1).flatten(1, 2)
+        logits = self.channel(pixels.mean(1)) + self.channel(pixels.max(1).values)
+        x = x * logits.sigmoid()[:, :, None, None]
+        return x * self.spatial(channel_summary(x)).sigmoid()
+
+
+class SelectiveFusion(nn.Module):
+    """SMFF for one level."""
+
+    def __init__(self, channels: int, reduction: int) -> None:
+        super().__init__()
+        self.align_visible, self.align_infrared = Alignment(channels), Alignment(channels)
+        self.attend_visible = CBAM(channels, reduction)
+        self.attend_infrared = CBAM(channels, reduction)
+        self.select = SpatialSelection(channels)
+        # The output is a product of two maps. With this factor near 1 it starts as a weighted
+        # sum of the streams; near 0 it would be faint and of random sign.
+        assert self.select.conv.bias is not None
+        nn.init.ones_(self.select.conv.bias)
+
+    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        visible, infrared = self.align_visible(visible), self.align_infrared(infrared)
+        attention = self.attend_visible(visible) + self.attend_infrared(infrared)
+        return self.select(visible, infrared) * attention
+
+
+@MODELS.register_module()
+class SMFF(nn.Module):
+    """Selective multimodal feature fusion. Each level keeps its width, ``in_channels``."""
+
+    def __init__(
+        self, *, in_channels: Sequence[int] = (64, 128, 320, 512), reduction: int = 16
+    ) -> None:
+        super().__init__()
+        self.levels = nn.ModuleList(SelectiveFusion(c, reduction) for c in in_channels)
+
+    def forward(self, streams: StreamMaps) -> tuple[Tensor, ...]:
+        return tuple(fuse(*pair) for fuse, pair in zip(self.levels, streams, strict=True))
+
+
+@MODELS.register_module()
+class ConcatFusion(nn.Module):
+    """Concatenation and a 1x1 convolution back to ``in_channels``.
+
+    Args:
+        infrared_channels: the infrared stream's widths, if they differ.
+    """
+
+    def __init__(
+        self,
+        *,
+        in_channels: Sequence[int] = (64, 128, 320, 512),
+        infrared_channels: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        widths = zip(in_channels, infrared_channels or in_channels, strict=True)
+        self.levels = nn.ModuleList(nn.Conv2d(a + b, a, 1) for a, b in widths)
+
+    def forward(self, streams: StreamMaps) -> tuple[Tensor, ...]:
+        levels = zip(self.levels, streams, strict=True)
+        return tuple(conv(torch.cat(pair, 1)) for conv, pair in levels)

@@ -1,0 +1,62 @@
+"""The IoU of two rectangles, as element-wise arithmetic with no special cases.
+
+Clamp every point of box a's outline into box b. The clamped outline encloses exactly their
+intersection, so Green's theorem gives its area edge by edge. Nothing is sorted, and no crossing
+point has to be accepted or rejected, so shared edges and corners are as exact as any other input.
+
+``triton_kernels`` compiles these same functions with ``xp`` bound to ``triton.language``:
+keep to the names that both have.
+"""
+
+import torch as xp
+from torch import Tensor
+
+
+def share(part: Tensor, whole: Tensor) -> Tensor:
+    """``part / whole`` within [0, 1]; any such value will do where ``whole`` vanishes."""
+    return xp.clamp(part / xp.where(xp.abs(whole) < 1e-15, 1.0, whole), 0.0, 1.0)
+
+
+def edge_area(x0: Tensor, y0: Tensor, x1: Tensor, y1: Tensor, rx: Tensor, ry: Tensor) -> Tensor:
+    """The integral of x dy along an edge that is clamped to ``|x| <= rx`` and ``|y| <= ry``."""
+    ya = xp.clamp(y0, -ry, ry)
+    yb = xp.clamp(y1, -ry, ry)
+    xa = x0 + (x1 - x0) * share(ya - y0, y1 - y0)
+    xb = x0 + (x1 - x0) * share(yb - y0, y1 - y0)
+    # From xa to xb the clamped x stays at `first`, runs linearly to `last`, and stays there.
+    first = xp.clamp(xa, -rx, rx)
+    last = xp.clamp(xb, -rx, rx)
+    middle = (share(first - xa, xb - xa) + share(last - xa, xb - xa)) * 0.5
+    return (yb - ya) * (last + (first - last) * middle)
+
+
+def rotated_pair_iou(
+    ax: Tensor, ay: Tensor, aw: Tensor, ah: Tensor, at: Tensor,
+    bx: Tensor, by: Tensor, bw: Tensor, bh: Tensor, bt: Tensor,
+) -> Tensor:  # fmt: skip
+    # In b's frame, a has its centre at (x, y) and its corners at ±p and ±q from there.
+    x = (ax - bx) * xp.cos(bt) + (ay - by) * xp.sin(bt)
+    y = (ay - by) * xp.cos(bt) - (ax - bx) * xp.sin(bt)
+    cos = xp.cos(at - bt) * 0.5
+    sin = xp.sin(at - bt) * 0.5
+    px, py = aw * cos - ah * sin, aw * sin + ah * cos
+    qx, qy = aw * cos + ah * sin, aw * sin - ah * cos
+    rx, ry = bw * 0.5, bh * 0.5
+    area = (
+        edge_area(x + qx, y + qy, x + px, y + py, rx, ry)
+        + edge_area(x + px, y + py, x - qx, y - qy, rx, ry)
+        + edge_area(x - qx, y - qy, x - px, y - py, rx, ry)
+        + edge_area(x - px, y - py, x + qx, y + qy, rx, ry)
+    )
+    area = xp.minimum(area, xp.minimum(aw * ah, bw * bh))
+    return share(area, aw * ah + bw * bh - area)
+
+
+def upright_pair_iou(
+    ax1: Tensor, ay1: Tensor, ax2: Tensor, ay2: Tensor,
+    bx1: Tensor, by1: Tensor, bx2: Tensor, by2: Tensor,
+) -> Tensor:  # fmt: skip
+    w = xp.clamp(xp.minimum(ax2, bx2) - xp.maximum(ax1, bx1), 0.0, 1e18)
+    h = xp.clamp(xp.minimum(ay2, by2) - xp.maximum(ay1, by1), 0.0, 1e18)
+    area = w * h
+    return area / xp.clamp((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - area, 1e-6, 1e36)

@@ -1,0 +1,186 @@
+import copy
+import json
+
+import pytest
+import torch
+from helpers import batch, build_model, parameters_without_gradient
+from mmrotate.registry import MODELS
+
+import morcnn
+from morcnn.engine.config import load_config, shipped_configs
+from morcnn.errors import ConfigError, WeightsError
+from morcnn.models.backbones.efg import edge_magnitude
+
+SMALL = {"widths": [8, 16, 24, 32], "depths": [1, 1, 1, 1]}
+PAPER_MILLIONS = {
+    "morcnn_lsk-s_3x_dronevehicle": 54.90,
+    "morcnn_swin-s_3x_dronevehicle": 131.65,
+    "concat_swin-s_3x_dronevehicle": 116.48,
+    "hds-lsk_3x_dronevehicle": 47.13,
+    "hds-lsk-rfa_3x_dronevehicle": 47.73,
+    "oriented-rcnn_lsk-s_1x_dronevehicle-infrared": 30.97,
+}
+_checked_models = set()
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_every_config_builds_and_trains_every_parameter(name):
+    cfg = load_config(name, {"model.precision": "float32"}, from_scratch=True)
+    model_text = json.dumps(cfg.model, sort_keys=True)
+    if model_text in _checked_models and name not in PAPER_MILLIONS:
+        return  # it differs from one above in its data or schedule alone
+    _checked_models.add(model_text)
+    stages = cfg.model.train_cfg.rcnn
+    for stage in stages if isinstance(stages, list) else [stages]:
+        stage.sampler.num = 8
+    cfg.model.train_cfg.rpn_proposal.max_per_img = 8
+    model = MODELS.build(cfg.model)
+    if name in PAPER_MILLIONS:
+        count = sum(p.numel() for key, p in model.named_parameters() if "supervision" not in key)
+        assert count / 1e6 == pytest.approx(PAPER_MILLIONS[name], rel=0.005)
+    channels = 6 if cfg.model.type == "MORCNN" else 3
+    for counts in [2, 1], [0, 0]:
+        assert (
+            parameters_without_gradient(model, batch(counts, channels, (64, 64), classes=1)) == []
+        )
+
+
+def test_lsk_s_has_the_official_size_and_names():
+    backbone = morcnn.LSKBackbone()
+    assert sum(p.numel() for p in backbone.parameters()) == 13_840_892
+    names = {
+        "patch_embed1.proj.weight",
+        "patch_embed4.norm.running_var",
+        "norm3.bias",
+        "block3.3.layer_scale_2",
+    }
+    names |= {
+        f"block1.0.attn.spatial_gating_unit.{conv}.bias"
+        for conv in ("conv0", "conv_spatial", "conv1", "conv2", "conv_squeeze", "conv")
+    }
+    assert names | {"block2.1.mlp.dwconv.dwconv.weight", "block2.1.attn.proj_2.bias"} <= set(
+        backbone.state_dict()
+    )
+
+
+def test_edges_are_central_differences_and_padding_is_none():
+    image = torch.zeros(1, 3, 12, 12)
+    image[..., :8, :9] = 2.0
+    assert edge_magnitude(image).max() == pytest.approx(1e-3)
+    ramp = 1 + 3 * torch.arange(8.0) + 4 * torch.arange(8.0)[:, None]
+    assert edge_magnitude(ramp.expand(1, 3, 8, 8).bfloat16())[0, 0, 4, 4] == 10
+
+
+def test_edge_guidance_starts_silent_and_then_learns():
+    backbone, pair = morcnn.HDSLSK(**SMALL).eval(), torch.randn(1, 6, 50, 70)
+    streams = backbone(pair)
+    for (_, guided), plain in zip(streams, backbone.infrared(pair[:, 3:]), strict=True):
+        torch.testing.assert_close(guided, plain)
+    (streams[-1][1] * torch.randn_like(streams[-1][1])).sum().backward()
+    assert all(join.weight.grad.any() for join in backbone.efg.joins)
+
+
+def test_smff_starts_at_a_usable_scale_and_follows_its_equation():
+    smff, (visible, infrared) = morcnn.SMFF(in_channels=[32]), torch.randn(2, 2, 32, 16, 16)
+    (fused,), level = smff([(visible, infrared)]), smff.levels[0]
+    assert 0.2 < fused.std() < 2
+    attention = level.attend_visible(visible) + level.attend_infrared(infrared)
+    torch.testing.assert_close(fused, level.select(visible, infrared) * attention)
+
+
+def test_rfa_changes_every_level_of_a_plain_pyramid():
+    rfa, maps = morcnn.RFAFPN([4, 8], 6, 3), [torch.randn(1, 4, 4, 4), torch.randn(1, 8, 2, 2)]
+    augmented = rfa(maps)
+    rfa.lateral_convs[-1] = rfa.lateral_convs[-1].lateral
+    assert [torch.allclose(a, b) for a, b in zip(augmented, rfa(maps), strict=True)] == [False] * 3
+
+
+def pretrained(path, state):
+    torch.save({"state_dict": state}, path)
+    return {"type": "Pretrained", "checkpoint": str(path)}
+
+
+def test_pretrained_weights_reach_both_streams(tmp_path):
+    state = morcnn.LSKBackbone(**SMALL).state_dict()
+    init = pretrained(tmp_path / "lsk.pth", state | {"head.weight": torch.zeros(1)})
+    options = {
+        f"model.backbone.{key}": value
+        for key, value in {**SMALL, "init_cfg": init, "mlp_ratios": (8, 8, 4, 4)}.items()
+    }
+    options["model.backbone.init_cfg"] = init | {"_delete_": True}
+    model = MODELS.build(load_config("morcnn_tiny_demo", options).model)
+    model.init_weights()
+    for stream in model.backbone.visible, model.backbone.infrared:
+        torch.testing.assert_close(dict(stream.state_dict()), dict(state), check_stride=False)
+
+
+def test_any_registered_backbone_makes_two_pretrained_streams(tmp_path):
+    resnet = {"type": "mmdet.ResNet", "depth": 18}
+    state = MODELS.build(resnet).state_dict()
+    backbone = morcnn.TwoStreamBackbone(
+        visible=resnet, init_cfg=pretrained(tmp_path / "r18.pth", state)
+    )
+    backbone.init_weights()
+    assert torch.equal(backbone.infrared.layer4[1].conv2.weight, state["layer4.1.conv2.weight"])
+    assert backbone.visible.conv1.weight is not backbone.infrared.conv1.weight
+    with pytest.raises(ConfigError, match="cuts a pair"):
+        backbone(torch.zeros(1, 3, 32, 32))
+
+
+def test_weights_for_one_stream_or_another_model_are_an_error(tmp_path):
+    one = {f"visible.{k}": v for k, v in morcnn.LSKBackbone(**SMALL).state_dict().items()}
+    with pytest.raises(WeightsError, match="infrared took 0 of"):
+        morcnn.HDSLSK(**SMALL, init_cfg=pretrained(tmp_path / "one.pth", one)).init_weights()
+    other = morcnn.LSKBackbone(widths=[10, 20, 30, 40]).state_dict()
+    with pytest.raises(WeightsError, match="another model"):
+        morcnn.LSKBackbone(
+            **SMALL, init_cfg=pretrained(tmp_path / "other.pth", other)
+        ).init_weights()
+
+
+def test_a_failed_download_says_what_to_do(tmp_path, monkeypatch):
+    def offline(*_):
+        raise OSError("no route")
+
+    monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    init = load_config("morcnn_lsk-s_3x_dronevehicle").model.backbone.init_cfg
+    with pytest.raises(WeightsError, match=r"(?s)save it as .*lsk_s_backbone.*--from-scratch"):
+        morcnn.HDSLSK(**SMALL, init_cfg=init).init_weights()
+
+
+def test_both_modalities_reach_the_model_as_rgb():
+    image = torch.arange(6, dtype=torch.uint8).view(6, 1, 1).expand(6, 20, 40)
+    plain = {"mean": [-1] * 3, "std": [1] * 3}
+    inputs = morcnn.TwoStreamDataPreprocessor(**plain)({"inputs": [image]})["inputs"]
+    assert inputs.shape == (1, 6, 32, 64) and not inputs[..., 20:, :].any()
+    assert inputs[0, :, 0, 0].tolist() == [3, 2, 1, 6, 5, 4]
+    inputs = morcnn.TwoStreamDataPreprocessor(**plain, modality="infrared")({"inputs": [image]})[
+        "inputs"
+    ]
+    assert inputs[0, :, 0, 0].tolist() == [6, 5, 4]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_training_under_autocast(device, dtype):
+    if (device, dtype) == ("cpu", torch.float16):
+        pytest.skip("not a CPU format")
+    model = build_model("morcnn_tiny_demo").to(device)
+    with torch.autocast(device, dtype):
+        assert parameters_without_gradient(model, batch([3, 0])) == []
+
+
+def test_detections_do_not_depend_on_the_batch(device):
+    model, data = build_model("morcnn_tiny_demo").to(device).eval(), batch([0, 0, 0])
+    for layer in model.rpn_head.rpn_cls, model.roi_head.bbox_head.fc_cls:
+        layer.weight.data *= 100
+    with torch.no_grad():
+        together = model.test_step(copy.deepcopy(data))[1].pred_instances
+        alone = model.test_step({key: value[1:2] for key, value in data.items()})[0].pred_instances
+    assert len(alone) > 0
+    torch.testing.assert_close(together.bboxes, alone.bboxes, atol=1e-2, rtol=0)
+
+
+def test_a_crowded_image_trains(device):
+    model = build_model("morcnn_tiny_demo").to(device)
+    assert parameters_without_gradient(model, batch([2500], size=(256, 256))) == []

@@ -1,0 +1,78 @@
+"""Each fast path gives what the plain one gives."""
+
+import copy
+
+import pytest
+import torch
+from helpers import batch, build_model, losses_of
+from torch import nn
+
+from morcnn.models.layers import DepthwiseConv, MapDropout
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("size", [(1, 2), (9, 12), (20, 16)])
+@pytest.mark.parametrize(("kernel", "dilation"), [(7, 3), (5, 1), (3, 1)])
+def test_depthwise_convolution(size, kernel, dilation, device):
+    conv = DepthwiseConv(24, kernel, dilation).to(device)
+    x = (
+        torch.randn(2, 24, *size, device=device)
+        .to(memory_format=torch.channels_last)
+        .requires_grad_()
+    )
+    pull = torch.randn_like(x)
+    ours, plain = (
+        (y, *torch.autograd.grad(y, [x, *conv.parameters()], pull))
+        for y in (conv(x), nn.Conv2d.forward(conv, x))
+    )
+    torch.testing.assert_close(ours, plain, atol=2e-4, rtol=1e-4)
+
+
+def test_dropout_keeps_its_share_and_follows_the_seed():
+    x, dropout = torch.ones(2, 30, 50, 50, requires_grad=True), MapDropout(0.1)
+    torch.manual_seed(1)
+    y = dropout(x)
+    assert (y == 0).float().mean() == pytest.approx(0.1, abs=0.005)
+    assert y.max().item() == pytest.approx(1 / 0.9)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], y)
+    assert not torch.equal(dropout(x), y)
+    torch.manual_seed(1)
+    assert torch.equal(dropout(x), y) and dropout.eval()(x) is x
+
+
+def test_bfloat16_losses_are_float32_and_close(device):
+    everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
+    model, data = build_model("morcnn_tiny_demo", **everything).to(device), batch([4, 2])
+    exact = losses_of(model, copy.deepcopy(data))
+    model.precision = "bfloat16"
+    low = losses_of(model, data)
+    for name in "loss_rpn_cls", "loss_rpn_bbox", "loss_cls":
+        assert not torch.equal(low[name], exact[name])
+        torch.testing.assert_close(low[name], exact[name], rtol=0.05, atol=0)
+
+
+@needs_gpu
+def test_graphs_give_the_eager_gradients_statistics_and_detections(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
+    graphed = build_model("morcnn_tiny_demo", **everything).cuda()
+    eager = copy.deepcopy(graphed)
+    eager.cuda_graphs = False
+    for step in range(7):  # gradients accumulate, and two losses may await one backward pass
+        batches = [batch([step, 3]) for _ in range(1 + (step == 5))]
+        for model in graphed, eager:
+            sum(
+                model.parse_losses(losses_of(model, copy.deepcopy(b)))[0] for b in batches
+            ).backward()
+    assert graphed._graphs.recording
+    for (name, p), q in zip(graphed.named_parameters(), eager.parameters(), strict=True):
+        assert (p.grad - q.grad).norm() <= 0.01 * q.grad.norm() + 1e-4, name
+    torch.testing.assert_close(graphed.state_dict(), eager.state_dict())
+    with torch.no_grad():
+        for _ in range(9):
+            images = torch.randn(1, 6, 64, 64, device="cuda")
+            torch.testing.assert_close(
+                graphed.eval()(images, mode="tensor"), eager.eval()(images, mode="tensor")
+            )
+    assert graphed._graphs.recording

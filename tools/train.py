@@ -1,0 +1,8 @@
+"""``morcnn train``, under the name that MMRotate users know. See ``--help``."""
+
+import runpy
+import sys
+
+if __name__ == "__main__":
+    sys.argv[:1] = ["morcnn", "train"]
+    runpy.run_module("morcnn", run_name="__main__")
