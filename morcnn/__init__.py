@@ -17,6 +17,8 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 """The folder of shipped configs."""
 
 _EXPORTS = {
+    "data.datasets.dota": ["CheckedDOTADataset"],
+    "data.datasets.hrsc": ["CheckedHRSCDataset"],
     "data.datasets.dronevehicle": ["TwoStreamDroneVehicleDataset"],
     "data.datasets.folders": ["TwoStreamDataset"],
     "data.datasets.ogsod": ["TwoStreamOGSODDataset"],

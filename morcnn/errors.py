@@ -13,6 +13,10 @@ class DataError(MorcnnError, ValueError):
     """An image, label file or folder cannot be used."""
 
 
+class MissingFolder(DataError):
+    """A data set lacks one of its folders."""
+
+
 class WeightsError(MorcnnError, ValueError):
     """A weight file cannot be read, or does not fit the model."""
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,3 +34,8 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def file_name(text: str) -> str:
+    """A user's text as a name that cannot lead out of its folder."""
+    return re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.', "_", text)

@@ -81,7 +81,8 @@ def test_the_weight_file_stands_alone(trained):
             "another model",
         ),
         (
-            "test {tiny} {weights} --data-root {scenes} --cfg-options test_dataloader.dataset.classes=[truck,car,bus,van,freight-car]",
+            "test {tiny} {weights} --data-root {scenes} --cfg-options "
+            "test_dataloader.dataset.classes=[truck,car,bus,van,freight-car]",
             "trained on the classes",
         ),
     ],
@@ -131,9 +132,15 @@ def test_folds_are_run_and_summarised(tmp_path, capsys):
     assert "Epoch" not in capsys.readouterr().out
 
 
-def test_the_demo_leaves_its_files(tmp_path, monkeypatch):
+@pytest.mark.parametrize("method", ["morcnn", "moon"])
+def test_the_demo_leaves_its_files(method, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "_SCENES", {"train": 4, "test": 2})
-    assert run("demo", "--out", tmp_path, "--cfg-options", "train_cfg.max_epochs=1") == 0
+    assert (
+        run(
+            "demo", "--method", method, "--out", tmp_path, "--cfg-options", "train_cfg.max_epochs=1"
+        )
+        == 0
+    )
     assert 0 <= json.loads((tmp_path / "metrics.json").read_text())["mAP"] <= 1
     assert (tmp_path / "model.safetensors").exists() and len(
         list((tmp_path / "pictures").iterdir())

@@ -40,7 +40,8 @@ def test_builders_take_turns_and_a_killed_one_leaves_no_trap(tmp_path, monkeypat
     monkeypatch.setattr(build, "_compile", compile_slowly)
     folder = build.library_path().parent
     (folder / "build-killed").mkdir(parents=True)
-    holder = f"import filelock, os; lock = filelock.FileLock({str(folder / 'lock')!r}); lock.acquire(); os.kill(os.getpid(), 9)"
+    holder = f"import filelock, os; lock = filelock.FileLock({str(folder / 'lock')!r})"
+    holder += "; lock.acquire(); os.kill(os.getpid(), 9)"
     subprocess.run([sys.executable, "-c", holder])
     with ThreadPoolExecutor(3) as pool:
         assert {path.read_text() for path in pool.map(build.build_once, [tmp_path] * 3)} == {

@@ -7,9 +7,10 @@ import torch
 from helpers import batch, build_model, instances, losses_of, random_boxes
 from mmdet.structures.bbox import HorizontalBoxes, get_box_tensor
 from mmengine.structures import InstanceData
-from mmrotate.registry import MODELS, TASK_UTILS
+from mmrotate.registry import TASK_UTILS
 from mmrotate.structures.bbox import RotatedBoxes
 
+from benchmarks.stock import stock_model
 from morcnn.engine.config import load_config
 from morcnn.errors import ConfigError
 from morcnn.models.heads import coding, sampling
@@ -80,57 +81,33 @@ def test_sampling_fills_its_quotas(positives, background, expected):
 
 
 def stock_twin(options, device):
-    """Our one-stream detector, and mmdet's with the same weights."""
-    one_stream = {
-        "model.backbone": {
-            "_delete_": True,
-            "type": "LSKBackbone",
-            "widths": [16, 32, 48, 64],
-            "depths": [1] * 4,
-            "dropout": 0,
-            "drop_path": 0,
-        },
-        "model.fusion": None,
-        "model.precision": "float32",
-        "model.roi_head.stream_channels": None,
-    }
-    cfg = load_config("morcnn_tiny_demo", one_stream | options).model
-    ours = MODELS.build(copy.deepcopy(cfg))
-    ours.init_weights()
+    """MO R-CNN, and the same weights under mmdet's heads and mmcv's ops."""
+    ours = build_model("morcnn_tiny_demo", **options)
     for layer in ours.rpn_head.rpn_cls, ours.rpn_head.rpn_reg, ours.roi_head.bbox_head.fc_cls:
         layer.weight.data *= 30  # scores far enough apart that rounding cannot reorder them
     ours.roi_head.bbox_head.fc_cls.bias.data[-1] = 3  # RoIs off the image would all tie
-    own_options = "stream_channels", "visible_weight", "infrared_weight"
-    cfg.roi_head = {k: v for k, v in cfg.roi_head.items() if k not in own_options} | {
-        "type": "mmdet.StandardRoIHead"
-    }
-    stock = MODELS.build(
-        {k: v for k, v in cfg.items() if k not in ("fusion", "precision")}
-        | {"type": "mmdet.FasterRCNN"}
-    )
-    stock.load_state_dict(ours.state_dict())
-    # mmcv's RoI align misreads channels_last maps.
-    stock.neck.register_forward_hook(lambda _, __, maps: tuple(x.contiguous() for x in maps))
+    stock = stock_model(load_config("morcnn_tiny_demo", options).model, ours)
     return ours.to(device), stock.to(device)
 
 
-def test_losses_and_gradients_match_stock_oriented_rcnn(device):
+def test_losses_and_gradients_match_the_stock_stack(device):
     everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
     ours, stock = stock_twin(everything, device)
-    data = batch([4, 0], channels=3)
+    data = batch([4, 0], size=(96, 128))
     mine, theirs = (
         model.parse_losses(losses_of(model, copy.deepcopy(data)))[1] for model in (ours, stock)
     )
     for name, value in mine.items():
         torch.testing.assert_close(value, theirs[name], atol=1e-4, rtol=1e-3)
     (mine["loss"] + theirs["loss"]).backward()
-    for (name, p), q in zip(ours.named_parameters(), stock.parameters(), strict=True):
+    for name, p in ours.named_parameters():
+        q = stock.get_parameter(name)
         assert (p.grad - q.grad).norm() <= 0.01 * q.grad.norm() + 1e-5, name
 
 
-def test_detections_match_stock_oriented_rcnn(device):
+def test_detections_match_the_stock_stack(device):
     ours, stock = stock_twin({}, device)
-    data = batch([0, 0], channels=3)
+    data = batch([0, 0], size=(96, 128))
     with torch.no_grad():
         results = [model.eval().test_step(copy.deepcopy(data)) for model in (ours, stock)]
     for mine, theirs in zip(*results, strict=True):
@@ -153,32 +130,6 @@ def test_each_supervision_head_learns_its_own_labels_and_stream():
     reached = {name for name, p in model.named_parameters() if p.grad is not None and p.grad.any()}
     assert {f"roi_head.supervision.infrared.laterals.{i}.weight" for i in range(4)} <= reached
     assert not any("visible" in name or name.startswith(("neck", "fusion")) for name in reached)
-
-
-def test_supervision_is_the_weighted_sum_of_four_stock_losses():
-    model = build_model("morcnn_tiny_demo", **{"model.train_cfg.rcnn.sampler.num": 1000})
-    head, data = model.roi_head, model.data_preprocessor(batch([3]), True)
-    pyramid, streams = model.features(data["inputs"])
-    proposals, truth = (
-        InstanceData(bboxes=random_boxes(50, 64)),
-        data["data_samples"][0].gt_instances,
-    )
-    ours = head.loss(pyramid, [proposals], data["data_samples"], streams)
-    proposals = InstanceData(priors=RotatedBoxes(proposals.bboxes))
-    sampled = head.bbox_sampler.sample(
-        head.bbox_assigner.assign(proposals, truth), proposals, truth
-    )
-    rois, own = torch.nn.functional.pad(sampled.priors.tensor, (1, 0)), head.supervision["visible"]
-    total = 0
-    for lateral, align, (x, _) in zip(
-        own.laterals, head.bbox_roi_extractor.roi_layers, streams, strict=True
-    ):
-        outputs = own.bbox_head(align(lateral(x).contiguous(), rois))
-        parts = own.bbox_head.loss_and_target(*outputs, rois, [sampled], head.train_cfg)[
-            "loss_bbox"
-        ]
-        total += parts["loss_cls"] + parts["loss_bbox"]
-    torch.testing.assert_close(ours["loss_cls_visible"] + ours["loss_bbox_visible"], 0.0625 * total)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 # Every module of MO R-CNN, small enough to learn the demo's generated scenes on two CPU cores.
 _base_ = "morcnn_lsk-s_3x_dronevehicle.py"
 
-epochs = 6
+
 widths = [16, 32, 48, 64]
 width = 32
 proposals = dict(nms_pre=200, max_per_img=150)
@@ -40,7 +40,7 @@ val_dataloader = val_evaluator = val_cfg = None
 _base_.train_dataloader.dataset.pipeline[2].scale = (160, 128)
 _base_.test_dataloader.dataset.pipeline[1].scale = (160, 128)
 
-train_cfg = dict(max_epochs=epochs)
+train_cfg = dict(max_epochs=3)
 optim_wrapper = dict(optimizer=dict(lr=3e-3), clip_grad=dict(max_norm=10))
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=30),

@@ -10,10 +10,18 @@ import sys
 from collections.abc import Sequence
 
 import morcnn
-from morcnn.cli import demo, doctor, folds, test, train
+from morcnn.cli import demo, doctor, folds, split, subspaces, test, train
 from morcnn.errors import MorcnnError
 
-COMMANDS = {"demo": demo, "train": train, "test": test, "folds": folds, "doctor": doctor}
+COMMANDS = {
+    "demo": demo,
+    "train": train,
+    "test": test,
+    "folds": folds,
+    "split": split,
+    "subspaces": subspaces,
+    "doctor": doctor,
+}
 _CONFIG_MISTAKE = re.compile(r"unexpected keyword argument|is not in the \S+ registry")
 
 

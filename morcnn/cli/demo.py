@@ -13,6 +13,9 @@ _SCENES = {"train": 800, "test": 100}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
+        "--method", choices=["morcnn", "moon"], default="morcnn", help="default: morcnn"
+    )
+    parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: a new folder in work_dirs"
     )
     parser.add_argument(
@@ -40,6 +43,7 @@ def _output_folder(args: argparse.Namespace) -> Path:
 def run(args: argparse.Namespace) -> None:
     out = _output_folder(args)
     morcnn.register()
+    from moon.scenes import write_dota
     from morcnn.cli.options import config_from
     from morcnn.data.scenes import write_dronevehicle
     from morcnn.engine.hooks import DrawDetections, ProgressBar
@@ -47,12 +51,18 @@ def run(args: argparse.Namespace) -> None:
     from morcnn.evaluation.report import format_report
 
     start = time.monotonic()
-    args.config, args.data_root, args.work_dir = "morcnn_tiny_demo", str(out / "data"), str(out)
+    args.config, args.data_root, args.work_dir = (
+        f"{args.method}_tiny_demo",
+        str(out / "data"),
+        str(out),
+    )
     cfg = config_from(args)
     cfg.quiet = True
     print(f"Generating {sum(_SCENES.values())} scenes in {args.data_root}", flush=True)
     for seed, (split, count) in enumerate(_SCENES.items()):
-        write_dronevehicle(out / "data", split, count, seed)
+        (write_dota if args.method == "moon" else write_dronevehicle)(
+            out / "data", split, count, seed
+        )
     weights = train(cfg, overwrite=args.overwrite, hooks=[ProgressBar()])
     print("Scoring the held-out scenes", flush=True)
     print(format_report(test(cfg, weights, hooks=[DrawDetections(out / "pictures", most=12)])))

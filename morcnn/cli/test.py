@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--show-dir", metavar="DIR", help="draw the detections here, within the work folder"
     )
     parser.add_argument("--out", metavar="FILE.pkl", help="dump the predictions, as MMRotate does")
+    parser.add_argument(
+        "--submission", metavar="FILE.zip", help="write the results for DOTA's server"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -28,5 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from morcnn.engine.hooks import DrawDetections
     from morcnn.engine.runs import test
 
+    if args.submission:
+        cfg.test_evaluator.submission = args.submission
     hooks = [DrawDetections(Path(cfg.work_dir, args.show_dir))] if args.show_dir else []
     test(cfg, args.checkpoint, dump=args.out, hooks=hooks)

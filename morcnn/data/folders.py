@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from morcnn.errors import DataError
+from morcnn.errors import DataError, MissingFolder
 
 
 def child(parent: Path, name: str) -> Path | None:
@@ -30,7 +30,7 @@ def locate_folder(root: str | Path, relative: str | Path) -> Path | None:
 def find_folder(root: str | Path, relative: str | Path) -> Path:
     folder = locate_folder(root, relative)
     if folder is None or not folder.is_dir():
-        raise DataError(
+        raise MissingFolder(
             f"{Path(root, relative)}: no such folder. Give the data set's place with --data-root "
             "(data_root in a config); docs/datasets.md shows each layout."
         )

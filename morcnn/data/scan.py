@@ -60,10 +60,10 @@ class Scanner:
 
     def scan(self, entries: Sequence[Entry]) -> Scan:
         cache, signature = self._cache_key(entries)
-        with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            with np.load(cache) as stored:
-                if signature and stored["signature"] == signature:
-                    return _unpack(stored, entries)
+        unusable = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
+        with contextlib.suppress(*unusable), np.load(cache) as stored:
+            if signature and stored["signature"] == signature:
+                return _unpack(stored, entries)
         result = Scan()
         chunks = [entries[i : i + 200] for i in range(0, len(entries), 200)]
         for part in parallel_map(
@@ -74,8 +74,7 @@ class Scanner:
             result.notes += part.notes
         if signature and len(chunks) > 1 and not result.problems:
             with contextlib.suppress(OSError), replacing(cache) as temporary:
-                with temporary.open("wb") as file:
-                    np.savez(file, allow_pickle=False, signature=signature, **_pack(result))
+                np.savez(temporary, signature=signature, **_pack(result))  # type: ignore[arg-type]
         return result
 
     def _scan_chunk(self, entries: Sequence[Entry]) -> Scan:

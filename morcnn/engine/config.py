@@ -9,6 +9,7 @@ from mmengine import Config, init_default_scope
 from mmrotate.registry import DATASETS
 
 import morcnn
+from morcnn.data.formats.subspaces import read_subspaces
 from morcnn.errors import ConfigError
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -62,6 +63,13 @@ def class_names(cfg: Config) -> tuple[str, ...]:
     )
 
 
+def build_dataset(cfg: Config, loader: str) -> Any:
+    """A loader's data set, without wrappers."""
+    if not (datasets := dataset_configs(cfg, (loader,))):
+        raise ConfigError(f"The config's {loader} has no data set with a data_root.")
+    return DATASETS.build(datasets[0])
+
+
 def load_config(
     name: str | Path,
     options: Mapping[str, Any] | None = None,
@@ -72,7 +80,7 @@ def load_config(
     """Read a config and register what it needs.
 
     ``dataset_options`` that are not None go to every data set; ``options``, with dotted keys,
-    come last. The RoI head's number of classes is then taken from the data set.
+    come last. The RoI head's classes are then taken from the data set.
     """
     morcnn.register()
     path = find_config(name)
@@ -94,6 +102,12 @@ def load_config(
             for head in nested_dicts(cfg.model.get("roi_head")):
                 if "num_classes" in head:
                     head["num_classes"] = len(classes)
+                if head.get("subspaces"):
+                    head["classes"] = list(classes)
+                    if isinstance(
+                        head["subspaces"], str
+                    ):  # so that stored weights need no other file
+                        head["subspaces"] = read_subspaces(head["subspaces"])
     except Exception as error:  # a config is a program, and can fail in any way
         raise ConfigError(f"{path}: {error}") from error
     cfg.setdefault("work_dir", str(Path("work_dirs", path.stem)))

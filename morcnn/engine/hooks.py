@@ -9,7 +9,8 @@ from tqdm import tqdm
 
 from morcnn.data.images import read_stack, write_image
 from morcnn.evaluation.drawing import draw_boxes
-from morcnn.evaluation.metric import image_result
+from morcnn.evaluation.results import image_result
+from morcnn.files import file_name
 
 
 class ProgressBar(Hook):
@@ -53,4 +54,4 @@ class DrawDetections(Hook):
             )
             image = read_stack(**(result.source or {"paths": [sample.img_path]}))
             picture = draw_boxes(image, runner.classes, boxes, labels, scores, result.truth.boxes)
-            write_image(self.folder / Path(f"{result.id}.jpg").name, picture)
+            write_image(self.folder / file_name(f"{result.id}.jpg"), picture)

@@ -16,7 +16,7 @@ from mmengine.runner import Runner
 from morcnn.checkpoints import read_checkpoint
 from morcnn.engine.config import class_names
 from morcnn.engine.weights import describe_model, load_weights
-from morcnn.errors import TrainingError, WeightsError
+from morcnn.errors import MissingFolder, TrainingError, WeightsError
 from morcnn.files import replacing
 
 _NOISE = re.compile(
@@ -63,6 +63,13 @@ class SafeRunner(Runner):
         if isinstance(visualizer, dict):
             visualizer = {**visualizer, "name": self.log_dir}
         return super().build_visualizer(visualizer)
+
+    def build_val_loop(self, loop: Any) -> Any:
+        try:
+            return super().build_val_loop(loop)
+        except MissingFolder as error:
+            self.logger.warning(f"Training without validation. {error}")
+            return None
 
     def dump_config(self) -> None:
         if self._train_loop is not None:  # a test must not replace the training run's record

@@ -1,57 +1,19 @@
 """mAP as an mmengine metric."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmdet.structures.bbox import get_box_tensor
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmrotate.registry import METRICS
 
-from morcnn.data.labels import Labels
 from morcnn.errors import ConfigError
-from morcnn.evaluation.average_precision import PROTOCOLS, Detections, Matches
+from morcnn.evaluation.average_precision import PROTOCOLS, Matches
 from morcnn.evaluation.report import Report, ap_name, format_report, make_report
-from morcnn.geometry import enclosing_boxes, transform_boxes
-
-
-@dataclass
-class ImageResult:
-    """One image's detections and objects, in the pixels of the image as read."""
-
-    id: str
-    detections: Detections
-    truth: Labels
-    split: str
-    label_set: str | None
-    source: dict[str, Any] | None
-
-
-def _boxes_and_labels(instances: Mapping[str, Any] | None) -> tuple[np.ndarray, np.ndarray]:
-    if not instances or "bboxes" not in instances:
-        return Labels.empty()[:2]
-    boxes = get_box_tensor(instances["bboxes"]).detach().float().cpu().numpy()
-    if boxes.shape[-1] == 8:
-        boxes = enclosing_boxes(boxes.reshape(-1, 4, 2))
-    return boxes.reshape(-1, 5), instances["labels"].cpu().numpy()
-
-
-def image_result(sample: Mapping[str, Any]) -> ImageResult:
-    """From a data sample in its ``to_dict`` form."""
-    boxes, labels = _boxes_and_labels(sample["pred_instances"])
-    detections = Detections(boxes, sample["pred_instances"]["scores"].float().cpu().numpy(), labels)
-    plain, ignored = (
-        _boxes_and_labels(sample.get(key)) for key in ("gt_instances", "ignored_instances")
-    )
-    boxes, labels = map(np.concatenate, zip(plain, ignored, strict=True))
-    sx, sy = sample.get("label_scale", (1, 1))
-    if (sx, sy) != (1, 1):  # the pipeline loaded the labels before it resized
-        boxes = transform_boxes(boxes, [[1 / sx, 0, 0], [0, 1 / sy, 0]])
-    truth = Labels(boxes, labels, np.arange(len(labels)) >= len(plain[1]))
-    about = sample.get("split", "unnamed"), sample.get("label_set", "given"), sample.get("source")
-    return ImageResult(str(sample.get("img_id")), detections, truth, *about)
+from morcnn.evaluation.results import ImageResult, image_result, whole_images
+from morcnn.evaluation.submission import write_submission
 
 
 @METRICS.register_module()
@@ -64,6 +26,8 @@ class RotatedAPMetric(BaseMetric):
     Args:
         iou_thrs: one IoU threshold or several.
         eval_mode: ``11points`` (VOC07) or ``area`` (all-point).
+        merge_iou: tiles are merged into their whole images, by NMS at this IoU, before scoring.
+        submission: a zip file to write for DOTA's server (Task 1). It must not exist.
     """
 
     default_prefix = ""
@@ -72,6 +36,8 @@ class RotatedAPMetric(BaseMetric):
         self,
         iou_thrs: float | Sequence[float] = 0.5,
         eval_mode: str = "11points",
+        merge_iou: float = 0.1,
+        submission: str | None = None,
         collect_device: str = "cpu",
         prefix: str | None = None,
     ) -> None:
@@ -81,19 +47,31 @@ class RotatedAPMetric(BaseMetric):
             raise ConfigError(f"iou_thrs is {iou_thrs}; each must be above 0 and at most 1.")
         if eval_mode not in PROTOCOLS:
             raise ConfigError(f"eval_mode is '{eval_mode}'; it can be 11points or area.")
-        self.eval_mode = eval_mode
+        if submission and Path(submission).exists():
+            raise ConfigError(f"{submission} exists; choose another name for the submission.")
+        if submission:  # fail now, not after inference
+            Path(submission).parent.mkdir(parents=True, exist_ok=True)
+        self.eval_mode, self.merge_iou, self.submission = eval_mode, merge_iou, submission
         self.report: Report | None = None
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         self.results += [image_result(sample) for sample in data_samples]
 
     def compute_metrics(self, results: list[ImageResult]) -> dict[str, float]:
+        unit, images = "images", results
+        if results and results[0].whole:
+            images = whole_images(results, self.merge_iou)
+            # Without the whole images' labels, the tiles' own are all there is to score against.
+            unit, results = ("whole images", images) if images[0].label_set else ("tiles", results)
+        if self.submission:
+            write_submission(Path(self.submission), images, self.dataset_meta["classes"])
+            print_log(f"The submission for {len(images):,} images is {self.submission}", "current")
         if not results or results[0].label_set is None:
             print_log("These images have no labels, so there is no score.", logger="current")
             return {}
         split, label_set = results[0].split, results[0].label_set
         matches = Matches([r.detections for r in results], [r.truth for r in results])
-        about = {"split": split, "label_set": label_set, "images": len(results)}
+        about = {"split": split, "label_set": label_set, "images": len(results), "unit": unit}
         report = make_report(
             matches, self.dataset_meta["classes"], self.thresholds, self.eval_mode, **about
         )

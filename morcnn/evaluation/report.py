@@ -38,7 +38,8 @@ def make_report(
 
 def describe(report: Report) -> str:
     thresholds = ", ".join(f"{threshold:g}" for threshold in report["iou_thresholds"])
-    return f"split {report['split']}, {report['label_set']} labels, {report['protocol']} AP at IoU {thresholds}"
+    protocol = f"{report['protocol']} AP at IoU {thresholds}"
+    return f"split {report['split']}, {report['label_set']} labels, {protocol}"
 
 
 def format_table(rows: Sequence[Sequence[Any]]) -> str:
@@ -55,4 +56,4 @@ def format_report(report: Report) -> str:
     rows = [[name, *row.values()] for name, row in report["classes"].items()]
     mean = ["mean", "", "", *(report[key] for key in keys)]
     table = format_table([["class", "objects", "detections", *keys], *rows, mean])
-    return f"{table}\nmAP {report['mAP']:.4f} on {report['images']:,} images ({describe(report)})"
+    return f"{table}\nmAP {report['mAP']:.4f} on {report['images']:,} {report['unit']} ({describe(report)})"

@@ -23,8 +23,9 @@ from morcnn.extension.toolchain import check_compiler, check_cuda_toolkit, cuda_
 LIBRARY = "_ext.pyd" if sys.platform == "win32" else "_ext.so"
 
 # The files of one family define the same helpers, so they must go to different units.
+# Other files clash with single members: after changing this order, build for CPU and CUDA.
 _CPU_FAMILIES = (
-    ("roi_align", "roi_align_rotated", "bezier_align"),
+    ("bezier_align", "roi_align", "roi_align_rotated"),
     ("deform_conv", "modulated_deform_conv"),
 )
 _CUDA_FAMILIES = (

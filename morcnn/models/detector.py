@@ -45,9 +45,8 @@ class BatchedDetector(TwoStageDetector):
         super().init_weights()
 
     def features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
-        """The pyramid, and the backbone's maps that it was made from."""
-        maps = self.backbone(images)
-        return self.neck(maps), maps
+        """The pyramid, and any side maps for the RoI head."""
+        raise NotImplementedError
 
     def _replayed_features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
         if not self.cuda_graphs or torch.compiler.is_compiling():
@@ -74,9 +73,9 @@ class BatchedDetector(TwoStageDetector):
     def candidates(self, images: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:
         """Before the final NMS: (B, K, classes, 5) boxes and (B, K, classes) scores."""
         with computing_in(self.precision, images.device):
-            pyramid, _ = self._replayed_features(images)
+            pyramid, maps = self._replayed_features(images)
             proposals = RegionProposer(self.rpn_head, pyramid, limits).propose(self.test_cfg.rpn)
-            return self.roi_head.batch_predict(pyramid, proposals, limits)
+            return self.roi_head.batch_predict(pyramid, proposals, limits, maps)
 
     def predict(
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True

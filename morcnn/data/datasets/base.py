@@ -81,9 +81,12 @@ class CheckedDataset(BaseDataset):
         """The samples' files. What is missing goes to ``problems``, what is mended to ``notes``."""
         raise NotImplementedError
 
-    def listed_ids(self, ids: Iterable[str | int] | str | Path) -> list[str]:
+    def listed_ids(self, ids: Iterable[str | int] | str | int | Path) -> list[str]:
+        if isinstance(ids, int):  # how --cfg-options reads a single id
+            ids = [ids]
         if isinstance(ids, str | Path):
-            ids = read_ids(ids if Path(ids).is_file() else Path(self.data_root, ids))
+            within = Path(self.data_root, ids)
+            ids = read_ids(within if within.is_file() else ids)
         listed = list(map(str, ids))
         unique = list(dict.fromkeys(listed))
         self.notes += Counter({"repeated ids used once": len(listed) - len(unique)})

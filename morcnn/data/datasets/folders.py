@@ -1,7 +1,8 @@
 """Data sets whose images and labels lie in parallel folders, matched by file stem."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from morcnn.data.formats.dota import read_dota
 from morcnn.data.formats.dronevehicle import read_dronevehicle
 from morcnn.data.formats.yolo import read_yolo
 from morcnn.data.images import IMAGE_SUFFIXES
-from morcnn.data.labels import Row
+from morcnn.data.labels import Labels, Row, to_labels
 from morcnn.data.scan import Entry, Reader
-from morcnn.errors import ConfigError
+from morcnn.data.tiles import UNFINISHED, WHOLE, Tile
+from morcnn.data.transforms.cmlf import chosen_labels
+from morcnn.errors import ConfigError, DataError
 from morcnn.modalities import MODALITIES
 
 LABEL_FORMATS: dict[str, tuple[Reader, str]] = {
@@ -26,7 +29,11 @@ LABEL_FORMATS: dict[str, tuple[Reader, str]] = {
 
 
 class FolderDataset(CheckedDataset):
-    """Folders are relative to ``data_root``; ``{split}`` in a name stands for the split."""
+    """Folders are relative to ``data_root``; ``{split}`` in a name stands for the split.
+
+    Images named like tiles are merged for scoring, against the whole images' labels: those that
+    ``morcnn split`` kept or, for tiles cut by another tool, the folder ``whole_labels``.
+    """
 
     FORMATS = LABEL_FORMATS
 
@@ -37,6 +44,7 @@ class FolderDataset(CheckedDataset):
         image_folders: Sequence[str],
         labels: str | Mapping[str, str] | None,
         label_format: str,
+        whole_labels: str | None = None,
         **options: Any,
     ) -> None:
         if label_format not in self.FORMATS:
@@ -51,6 +59,7 @@ class FolderDataset(CheckedDataset):
         self.label_folders = (
             {SHARED: labels} if isinstance(labels, str | Path) else dict(labels or {})
         )
+        self.whole_labels = whole_labels
         self.reader, self.label_suffix = self.FORMATS[label_format]
         super().__init__(data_root, **options)
 
@@ -61,6 +70,8 @@ class FolderDataset(CheckedDataset):
         folders = [
             self.folder(name) for name in (*self.image_folders, *self.label_folders.values())
         ]
+        if (folders[0].parent / WHOLE / UNFINISHED).exists():
+            raise DataError(f"{folders[0].parent} is only partly split; run morcnn split again.")
         count = len(self.image_folders)
         listings = [files_by_stem(folder, IMAGE_SUFFIXES) for folder in folders[:count]]
         listings += [files_by_stem(folder, [self.label_suffix]) for folder in folders[count:]]
@@ -89,6 +100,40 @@ class FolderDataset(CheckedDataset):
             name = os.path.basename(images[0]).rpartition(".")[0]
             entries.append(Entry(name, images, dict(zip(self.label_folders, sources, strict=True))))
         return entries
+
+    def whole_annotations(self, images: Iterable[str]) -> dict[str, dict[str, Labels]]:
+        """The label sets of the images that the tiles were cut from; empty if they are not at hand."""
+        found: dict[str, dict[str, Labels]] = {}
+        for name, tiles in self.label_folders.items():
+            folder = self.folder(tiles)
+            folder = (
+                self.folder(self.whole_labels)
+                if self.whole_labels
+                else folder.parent / WHOLE / folder.name
+            )
+            if not folder.is_dir():
+                return {}
+            files, size = files_by_stem(folder, [".txt"]), (1 << 24, 1 << 24)
+            for image in images:
+                if (path := files.get(image.casefold())) is None:
+                    raise DataError(f"{folder} has no labels for {image}, which has tiles.")
+                rows = read_dota(path, self.class_table, size, Counter())
+                found.setdefault(image, {})[name] = to_labels(rows, size, path, Counter())
+        return found
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        samples = super().load_data_list()
+        tiles = [tile for sample in samples if (tile := Tile.named(sample["img_id"]))]
+        if self.test_mode and len(tiles) == len(samples):
+            wholes = self.whole_annotations({tile.image for tile in tiles})
+            truths = {
+                image: chosen_labels(sets, samples[0]["label_set"])
+                for image, sets in wholes.items()
+            }
+            for sample, tile in zip(samples, tiles, strict=True):
+                truth = truths[tile.image]._asdict() if truths else None
+                sample["whole"] = {"id": tile.image, "matrix": tile.to_whole, "truth": truth}
+        return samples
 
     @staticmethod
     def _stem(name: str, images: Mapping[str, str]) -> str:

@@ -25,17 +25,19 @@ def read_bytes(path: str | Path) -> bytes:
         raise DataError(f"{path}: {error.strerror}") from None
 
 
-def lines(path: str | Path) -> Iterator[tuple[int, str]]:
-    """Each line with its number, but for blank lines and ``#`` comments."""
-    data = read_bytes(path)
+def read_text(path: str | Path) -> str:
     try:
-        text = data.decode("utf-8-sig")
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise LineError("not UTF-8 text; save the file as UTF-8").at(path, line) from None
-    for number, line_text in enumerate(text.splitlines(), 1):
+
+
+def lines(path: str | Path, *, strip: bool = True) -> Iterator[tuple[int, str]]:
+    """Each line with its number, but for blank lines and ``#`` comments."""
+    for number, line_text in enumerate(read_text(path).splitlines(), 1):
         if _FIELD.search(line_text) and not line_text.lstrip().startswith("#"):
-            yield number, line_text.strip()
+            yield number, line_text.strip() if strip else line_text
 
 
 def parse_rows(path: str | Path, parse: Callable[[list[str]], T | None]) -> list[T]:

@@ -1,5 +1,7 @@
 """Condition-based multimodal label fusion (MO R-CNN, Eq. 21-24)."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
@@ -11,7 +13,7 @@ from morcnn.data.transforms.results import Results, set_targets
 from morcnn.ops import rotated_iou
 
 
-def fuse(visible: Labels, infrared: Labels, threshold: float) -> Labels:
+def fuse(visible: Labels, infrared: Labels, threshold: float = 0.7) -> Labels:
     pair = (torch.tensor(labels.boxes, dtype=torch.float64) for labels in (visible, infrared))
     iou = rotated_iou(*pair).numpy()
     same = iou > threshold + 1e-12  # an IoU of exactly the threshold is no match, however rounded
@@ -20,6 +22,13 @@ def fuse(visible: Labels, infrared: Labels, threshold: float) -> Labels:
         classes[matched] = visible.classes[iou.argmax(0)[matched]]
     parts = zip(infrared._replace(classes=classes), visible.select(~same.any(1)), strict=True)
     return Labels(*map(np.concatenate, parts))
+
+
+def chosen_labels(sets: Mapping[str, Labels], name: str | None) -> Labels:
+    """The label set that a data set's ``label_set`` names."""
+    if name == "cmlf":
+        return fuse(sets["visible"], sets["infrared"])
+    return sets[name] if name else Labels.empty()
 
 
 def fuse_labels(

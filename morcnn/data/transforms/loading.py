@@ -12,8 +12,7 @@ from mmrotate.registry import TRANSFORMS
 from mmrotate.structures.bbox import RotatedBoxes
 
 from morcnn.data.images import read_stack
-from morcnn.data.labels import Labels
-from morcnn.data.transforms.cmlf import CMLF
+from morcnn.data.transforms.cmlf import chosen_labels
 from morcnn.data.transforms.results import Results, set_targets
 from morcnn.errors import DataError
 from morcnn.modalities import MODALITIES
@@ -39,9 +38,7 @@ class TwoStreamLoadAnnotations(BaseTransform):
     def transform(self, results: Results) -> Results:
         sets = results["annotations"]
         results["label_sets"] = {name: sets[name] for name in MODALITIES if name in sets}
-        if results["label_set"] == "cmlf":
-            return CMLF().transform(results)
-        set_targets(results, sets.get(results["label_set"], Labels.empty()))
+        set_targets(results, chosen_labels(sets, results["label_set"]))
         return results
 
 
@@ -50,7 +47,7 @@ class TwoStreamPackInputs(PackDetInputs):
     """mmdet's packing, with ``visible_instances`` and ``infrared_instances`` where there are two sets."""
 
     def __init__(self, meta_keys: Sequence[str] = ()) -> None:
-        own = "img_id", "img_path", "source", "split", "label_set", "label_scale"
+        own = "img_id", "img_path", "source", "split", "label_set", "label_scale", "whole"
         super().__init__((*own, "ori_shape", "img_shape", "scale_factor", *meta_keys))
 
     def transform(self, results: Results) -> dict[str, Any]:

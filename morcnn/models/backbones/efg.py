@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmrotate.registry import MODELS
@@ -61,7 +60,7 @@ class EFG(nn.Module):
             self.joins.append(join)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        x = edge_magnitude(image).contiguous(memory_format=torch.channels_last)
+        x = edge_magnitude(image)
         maps = []
         for layer, join in zip(self.layers, self.joins, strict=True):
             x = layer(x)

@@ -113,7 +113,6 @@ class LSKBackbone(BaseModule):
     def forward(self, x: Tensor, guidance: Sequence[Tensor] = ()) -> tuple[Tensor, ...]:
         """``guidance``, if given, holds a map to add to each stage's input."""
         maps: list[Tensor] = []
-        x = x.contiguous(memory_format=torch.channels_last)
         for i in range(1, len(self.out_channels) + 1):
             x = getattr(self, f"patch_embed{i}")(x)
             if guidance:

@@ -7,6 +7,7 @@ import torch
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from morcnn.errors import ConfigError
 from morcnn.geometry import transform_boxes
 from morcnn.models.heads import coding
 from morcnn.models.heads.batches import Boxes, image_limits, take
@@ -30,13 +31,27 @@ def sample_rois(
     return take(boxes, samples.index), samples
 
 
+def check_stage(extractor: Any, head: Any) -> None:
+    coding.check_coder(head.bbox_coder)
+    layer = extractor.roi_layers[0]
+    ordinary = (
+        layer.aligned
+        and getattr(layer, "clockwise", True)
+        and getattr(layer, "pool_mode", "avg") == "avg"
+    )
+    if not (ordinary and layer.sampling_ratio > 0):
+        raise ConfigError(
+            "This head takes RoI align that is aligned, clockwise and averaging, with a "
+            "sampling_ratio above 0. For others, use mmdet's own detector and heads."
+        )
+
+
+def feature_table(extractor: Any, maps: Sequence[Tensor]) -> FeatureTable:
+    return FeatureTable(maps[: extractor.num_inputs], extractor.featmap_strides)
+
+
 def pool_rois(
-    extractor: Any,
-    table: FeatureTable,
-    rois: Tensor,
-    levels: Tensor | None = None,
-    *,
-    position_sensitive: bool = False,
+    extractor: Any, table: FeatureTable, rois: Tensor, levels: Tensor | None = None
 ) -> Tensor:
     """(B, K, 5) -> (B·K, C, 7, 7), by default each RoI from the level that suits its size."""
     if levels is None:
@@ -45,9 +60,25 @@ def pool_rois(
     images = torch.arange(len(rois), device=rois.device)[:, None].expand_as(levels)
     layer = extractor.roi_layers[0]
     where = rois.flatten(0, 1), images.flatten(), levels.flatten()
-    return table.pool(
-        *where, layer.output_size, layer.sampling_ratio or 2, position_sensitive=position_sensitive
-    )
+    return table.pool(*where, layer.output_size, layer.sampling_ratio)
+
+
+def run_box_head(
+    head: Any,
+    pooled: Tensor,
+    valid: Tensor,
+    labels: Tensor | None = None,
+    for_regression: Tensor | None = None,
+) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+    """Flat logits and deltas, and any losses of the head's own.
+
+    A head with a ``batch_forward`` learns which of the (B, K) RoIs share an image, their
+    ``labels`` in training, and may regress from features of its own.
+    """
+    if hasattr(head, "batch_forward"):
+        return head.batch_forward(pooled, valid, labels, for_regression)
+    logits, deltas = head(pooled)
+    return logits, deltas, {}
 
 
 def own_class_deltas(head: Any, deltas: Tensor, labels: Tensor) -> Tensor:
@@ -109,7 +140,10 @@ def detections(
 
 
 class BatchedRoIHead:
-    """Gives mmdet's RoI head interface to a head that works on padded batches."""
+    """Gives mmdet's RoI head interface to a head that works on padded batches.
+
+    ``side_maps`` is what the detector has besides the pyramid: the streams, or MOON's branches.
+    """
 
     test_cfg: Any
 
@@ -118,12 +152,12 @@ class BatchedRoIHead:
         pyramid: Sequence[Tensor],
         proposals: Boxes,
         samples: Sequence[Any],
-        backbone_maps: Any,
+        side_maps: Any,
     ) -> dict[str, Tensor]:
         raise NotImplementedError
 
     def batch_predict(
-        self, pyramid: Sequence[Tensor], proposals: Boxes, limits: Tensor
+        self, pyramid: Sequence[Tensor], proposals: Boxes, limits: Tensor, side_maps: Any = None
     ) -> tuple[Tensor, Tensor]:
         """See :func:`stage_predictions`."""
         raise NotImplementedError
@@ -133,10 +167,10 @@ class BatchedRoIHead:
         x: Sequence[Tensor],
         rpn_results_list: Sequence[InstanceData],
         batch_data_samples: Sequence[Any],
-        backbone_maps: Any = None,
+        side_maps: Any = None,
     ) -> dict[str, Tensor]:
         proposals = Boxes.from_instances(rpn_results_list)
-        return self.batch_loss(x, proposals, batch_data_samples, backbone_maps)
+        return self.batch_loss(x, proposals, batch_data_samples, side_maps)
 
     def predict(
         self,

@@ -13,11 +13,13 @@ from torch import Tensor, nn
 
 from morcnn.errors import ConfigError
 from morcnn.modalities import MODALITIES
-from morcnn.models.heads import coding
 from morcnn.models.heads.batches import Boxes
 from morcnn.models.heads.roi import (
     BatchedRoIHead,
+    check_stage,
+    feature_table,
     pool_rois,
+    run_box_head,
     sample_rois,
     stage_losses,
     stage_predictions,
@@ -100,7 +102,7 @@ class SMSRoIHead(BatchedRoIHead, StandardRoIHead):
         **standard: Any,
     ) -> None:
         super().__init__(bbox_head=copy.deepcopy(bbox_head), **standard)
-        coding.check_coder(self.bbox_head.bbox_coder)
+        check_stage(self.bbox_roi_extractor, self.bbox_head)
         if self.train_cfg:
             check_sampling(self.bbox_assigner, self.bbox_sampler)
         self.weights = dict(zip(MODALITIES, (visible_weight, infrared_weight), strict=True))
@@ -114,43 +116,38 @@ class SMSRoIHead(BatchedRoIHead, StandardRoIHead):
 
     def _pool(self, pyramid: Sequence[Tensor], rois: Tensor) -> Tensor:
         extractor = self.bbox_roi_extractor
-        table = FeatureTable(pyramid[: extractor.num_inputs], extractor.featmap_strides)
-        return pool_rois(extractor, table, rois)
+        return pool_rois(extractor, feature_table(extractor, pyramid), rois)
 
     def _sample(self, proposals: Boxes, instances: Sequence[Any]) -> tuple[Tensor, Samples]:
         objects = Boxes.from_instances(instances)
         return sample_rois(self.bbox_assigner, self.bbox_sampler, proposals, objects)
-
-    def detection_losses(self, pooled: Tensor, rois: Tensor, chosen: Samples) -> dict[str, Tensor]:
-        logits, deltas = self.bbox_head(pooled)
-        return stage_losses(self.bbox_head, rois, logits, deltas, chosen)
-
-    def classify_and_regress(self, pooled: Tensor, proposals: Boxes) -> tuple[Tensor, Tensor]:
-        return self.bbox_head(pooled)
 
     def batch_loss(
         self,
         pyramid: Sequence[Tensor],
         proposals: Boxes,
         samples: Sequence[Any],
-        backbone_maps: Any,
+        side_maps: Any,
     ) -> dict[str, Tensor]:
-        if len(self.supervision) and not (backbone_maps and isinstance(backbone_maps[0], tuple)):
+        if len(self.supervision) and not (side_maps and isinstance(side_maps[0], tuple)):
             raise ConfigError(
                 "SMS needs a two-stream backbone's maps. Use the MORCNN detector, pass "
-                "backbone_maps to loss(), or set stream_channels=None."
+                "side_maps to loss(), or set stream_channels=None."
             )
         rois, chosen = self._sample(proposals, [s.gt_instances for s in samples])
-        losses = self.detection_losses(self._pool(pyramid, rois), rois, chosen)
+        pooled = self._pool(pyramid, rois)
+        logits, deltas, losses = run_box_head(self.bbox_head, pooled, chosen.used, chosen.labels)
+        losses |= stage_losses(self.bbox_head, rois, logits, deltas, chosen)
         for name, supervise in self.supervision.items():
             own = [s.get(f"{name}_instances", s.gt_instances) for s in samples]
-            maps = [pair[MODALITIES.index(name)] for pair in backbone_maps]
+            maps = [pair[MODALITIES.index(name)] for pair in side_maps]
             parts = supervise(maps, self.bbox_roi_extractor, *self._sample(proposals, own))
             losses |= {f"{key}_{name}": self.weights[name] * part for key, part in parts.items()}
         return losses
 
     def batch_predict(
-        self, pyramid: Sequence[Tensor], proposals: Boxes, limits: Tensor
+        self, pyramid: Sequence[Tensor], proposals: Boxes, limits: Tensor, side_maps: Any = None
     ) -> tuple[Tensor, Tensor]:
-        logits, deltas = self.classify_and_regress(self._pool(pyramid, proposals.boxes), proposals)
+        pooled = self._pool(pyramid, proposals.boxes)
+        logits, deltas, _ = run_box_head(self.bbox_head, pooled, proposals.valid)
         return stage_predictions(self.bbox_head, proposals, logits, deltas, limits)

@@ -1,0 +1,9 @@
+# The baseline of Tables 1 to 5.
+_base_ = [
+    "../../_base_/models/roi-trans_r50.py",
+    "../../_base_/datasets/dota.py",
+    "../../_base_/schedules/sgd_1x.py",
+    "../../_base_/runtime.py",
+]
+
+custom_imports = dict(imports=["moon"])

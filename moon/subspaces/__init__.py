@@ -1,0 +1,1 @@
+"""Divide classes into subspaces (Eq. 3-5)."""
