@@ -1,6 +1,7 @@
 """Training steps and inference: ours, the same model run the stock way, and MMRotate's own."""
 
 import copy
+import functools
 import gc
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -28,22 +29,40 @@ CANDIDATES = 300
 """Boxes per image that reach the final NMS, in every contender."""
 
 
-def generated_batch(count: int, size: tuple[int, int], objects: int, channels: int) -> dict[str, Any]:
+def generated_batch(
+    count: int, size: tuple[int, int], objects: int, channels: int
+) -> dict[str, Any]:
     images, samples = [], []
     for i in range(count):
         rng = np.random.default_rng(i)
         (visible, _), (infrared, _) = paired_scene(rng, (320, 256))
-        stack = np.tile(np.dstack([visible, infrared])[..., -channels:], (size[1] // 256 + 1, size[0] // 320 + 1, 1))
+        stack = np.tile(
+            np.dstack([visible, infrared])[..., -channels:],
+            (size[1] // 256 + 1, size[0] // 320 + 1, 1),
+        )
         image = torch.from_numpy(np.ascontiguousarray(stack[: size[1], : size[0]])).permute(2, 0, 1)
         images.append(image.pin_memory() if GPU else image)
-        boxes = rng.uniform([0, 0, 40, 15, -1.5], [*size, 90, 30, 1.5], (objects, 5))
-        sample = DetDataSample(metainfo={"img_shape": size[::-1], "ori_shape": size[::-1], "scale_factor": (1, 1)})
-        sample.gt_instances = InstanceData(bboxes=RotatedBoxes(boxes), labels=torch.arange(objects) % 5)
+        boxes = rng.uniform([0, 0, 40, 15, -1.5], [*size, 90, 30, 1.5], (objects, 5)).astype(
+            np.float32
+        )
+        sample = DetDataSample(
+            metainfo={"img_shape": size[::-1], "ori_shape": size[::-1], "scale_factor": (1, 1)}
+        )
+        sample.gt_instances = InstanceData(
+            bboxes=RotatedBoxes(boxes), labels=torch.arange(objects) % 5
+        )
         samples.append(sample)
     return {"inputs": images, "data_samples": samples}
 
 
-def our_model(name: str, **options: Any) -> Any:
+def our_model(name: str, precision: str = "auto", **options: Any) -> Any:
+    model = copy.deepcopy(_built(name, **options))
+    model.precision = precision
+    return model
+
+
+@functools.cache
+def _built(name: str, **options: Any) -> Any:
     cfg = load_config(name, {f"model.{key}": value for key, value in options.items()})
     drop_pretrained(cfg.model)
     torch.manual_seed(0)
@@ -60,12 +79,18 @@ def _with_float_outputs(model: Any) -> Any:
     return model
 
 
-def training_step(model: Any, data: dict[str, Any], adam: bool, amp: bool = False) -> Callable[[], float]:
+def training_step(
+    model: Any, data: dict[str, Any], adam: bool, amp: bool = False
+) -> Callable[[], float]:
     """The learning rate is 0, so that every step does the same work."""
     ours = isinstance(model, BatchedDetector)
     parameters = [p for p in model.to(DEVICE).train().parameters() if p.requires_grad]
     options: dict[str, Any] = {"lr": 0, "weight_decay": 1e-4, "fused": ours or None}
-    optimizer = torch.optim.AdamW(parameters, **options) if adam else torch.optim.SGD(parameters, momentum=0.9, **options)
+    optimizer = (
+        torch.optim.AdamW(parameters, **options)
+        if adam
+        else torch.optim.SGD(parameters, momentum=0.9, **options)
+    )
     kind = GuardedOptimWrapper if ours else AmpOptimWrapper if amp else OptimWrapper
     wrapper = kind(optimizer=optimizer, clip_grad={"max_norm": 35})
     return lambda: model.train_step(data, wrapper)["loss"].item()
@@ -80,8 +105,14 @@ def inference(model: Any, data: dict[str, Any], amp: bool = False) -> Callable[[
             return [sample.pred_instances.cpu() for sample in model.test_step(data)]
 
     logits: list[torch.Tensor] = []
-    heads = [m for name, m in model.named_modules() if name.endswith("fc_cls") and "supervision" not in name]
-    hooks = [head.register_forward_hook(lambda _, __, y: logits.append(y.float())) for head in heads]
+    heads = [
+        m
+        for name, m in model.named_modules()
+        if name.endswith("fc_cls") and "supervision" not in name
+    ]
+    hooks = [
+        head.register_forward_hook(lambda _, __, y: logits.append(y.float())) for head in heads
+    ]
     model.roi_head.test_cfg.score_thr = model.test_cfg.rcnn.score_thr = 1.0
     call()
     for hook in hooks:
@@ -98,7 +129,9 @@ def check_agreement() -> Iterator[Row]:
     options = {"precision": "float32", "train_cfg.rpn_proposal.max_per_img": 200, **everything}
     for name, channels in (MORCNN, 6), ("roi-trans_r50_1x_dota", 3):
         ours = our_model(name, **options)
-        stock = stock_model(load_config(name, {f"model.{k}": v for k, v in options.items()}).model, ours)
+        stock = stock_model(
+            load_config(name, {f"model.{k}": v for k, v in options.items()}).model, ours
+        )
         data, losses = generated_batch(1, (128, 128), 4, channels), []
         with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             for model in ours.to(DEVICE).eval(), stock.to(DEVICE).eval():
@@ -123,7 +156,7 @@ def _contenders(method: str) -> dict[str, Maker]:
     if name == MORCNN:
         stock["stock"] = lambda: (stock_model(load_config(name).model, our_model(name)), 6)
     peer, classes = ("Oriented R-CNN R50", 5) if name == MORCNN else ("RoI Transformer R50", 15)
-    stock[f"stock {peer}"] = lambda: (peer_model(peer, classes), 3)
+    stock[f"stock {peer}"] = lambda: (copy.deepcopy(peer_model(peer, classes)), 3)
     return makers | stock | ({f"{key}, AMP": make for key, make in stock.items()} if GPU else {})
 
 
@@ -134,7 +167,9 @@ def _fresh_peak() -> int:
     return torch.cuda.memory_reserved()
 
 
-def peak_gigabytes(make: Callable[[], Callable[[], object]], calls: int = 6) -> tuple[Callable[[], object], float]:
+def peak_gigabytes(
+    make: Callable[[], Callable[[], object]], calls: int = 6
+) -> tuple[Callable[[], object], float]:
     """The call that ``make`` returns, warmed up, and the GPU memory that both reserved."""
     before = _fresh_peak()
     call = make()
@@ -143,9 +178,20 @@ def peak_gigabytes(make: Callable[[], Callable[[], object]], calls: int = 6) -> 
     return call, (torch.cuda.max_memory_reserved() - before) / 2**30
 
 
-def compare(method: str, training: bool, rounds: int, size: tuple[int, int] | None = None, batch: int = 0, objects: int = -1) -> Iterator[Row]:
+def compare(
+    method: str,
+    training: bool,
+    rounds: int,
+    size: tuple[int, int] | None = None,
+    batch: int = 0,
+    objects: int = -1,
+) -> Iterator[Row]:
     usual_size, usual_objects = ((640, 512), 17) if method == "MO R-CNN" else ((1024, 1024), 50)
-    size, objects, batch = size or usual_size, usual_objects if objects < 0 else objects, batch or 1 + training
+    size, objects, batch = (
+        size or usual_size,
+        usual_objects if objects < 0 else objects,
+        batch or 1 + training,
+    )
     work = f"{method} {'training step' if training else 'inference'}, {batch} x {size[0]}x{size[1]}"
     work += f", {objects} objects" if objects != usual_objects else ""
     calls, memory = {}, {}
@@ -153,12 +199,17 @@ def compare(method: str, training: bool, rounds: int, size: tuple[int, int] | No
 
         def make(name: str = name, maker: Maker = maker) -> Callable[[], object]:
             (model, channels), amp = maker(), name.endswith("AMP")
-            model, data = _with_float_outputs(model) if amp else model, generated_batch(batch, size, objects, channels)
+            model, data = (
+                _with_float_outputs(model) if amp else model,
+                generated_batch(batch, size, objects, channels),
+            )
             adam = channels == 6
-            return training_step(model, data, adam, amp) if training else inference(model, data, amp)
+            return (
+                training_step(model, data, adam, amp) if training else inference(model, data, amp)
+            )
 
         if GPU:
-            calls[name], memory[name] = peak_gigabytes(make)
+            calls[name], memory[name] = peak_gigabytes(make, 6 if name.startswith("ours") else 2)
         else:
             calls[name] = make()
     # Inference has run once already, to set its threshold.

@@ -1,6 +1,7 @@
 """Our models run the stock way: mmdet's detectors and heads, mmcv's ops, float32, NCHW, eager."""
 
 import copy
+import functools
 from pathlib import Path
 from types import MethodType
 from typing import Any
@@ -26,6 +27,7 @@ PEERS = {
 }
 
 
+@functools.cache
 def peer_model(name: str, num_classes: int) -> Any:
     """One of MMRotate's own detectors, with random weights."""
     cfg = Config.fromfile(MMROTATE / "configs" / PEERS[name]).model

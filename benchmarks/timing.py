@@ -22,7 +22,9 @@ def _clock() -> float:
     return time.perf_counter()
 
 
-def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int, warm_up: int = 0) -> dict[str, list[float]]:
+def interleaved(
+    contenders: Mapping[str, Callable[[], object]], rounds: int, warm_up: int = 0
+) -> dict[str, list[float]]:
     """Seconds per call."""
     for call in contenders.values():
         for _ in range(warm_up):
@@ -42,6 +44,15 @@ def rows_of(work: str, times: Mapping[str, list[float]]) -> list[Row]:
     for name, values in times.items():
         median = statistics.median(values)
         scale, unit = (1000, "ms") if median < 1 else (1, "s")
-        spread = f" ({min(values) * scale:.3g} to {max(values) * scale:.3g})" if len(values) > 1 else ""
-        rows.append(Row(work, name, f"{median * scale:.3g} {unit}{spread}", f"{median / ours:.1f}x" if rows else ""))
+        spread = (
+            f" ({min(values) * scale:.3g} to {max(values) * scale:.3g})" if len(values) > 1 else ""
+        )
+        rows.append(
+            Row(
+                work,
+                name,
+                f"{median * scale:.3g} {unit}{spread}",
+                f"{median / ours:.1f}x" if rows else "",
+            )
+        )
     return rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from morcnn.data.formats.dota import NamedRow, format_dota
 from morcnn.data.images import write_image
-from morcnn.data.scenes import Objects, free_place, paint, texture
+from morcnn.data.scenes import Objects, free_place, object_count, paint, texture
 from morcnn.files import write_text
 from morcnn.geometry import box_corners
 
@@ -22,11 +22,11 @@ KINDS = {
 
 
 def long_tailed_scene(
-    rng: np.random.Generator, size: tuple[int, int]
+    rng: np.random.Generator, size: tuple[int, int], count: int | None = None
 ) -> tuple[np.ndarray, Objects]:
     ground = rng.uniform(85, 125, 3) + 14 * texture(rng, size, 24, 1) + 7 * texture(rng, size, 8, 3)
     picture = ground.clip(0, 255).astype(np.uint8)
-    count = rng.integers(5, 11) * size[0] * size[1] // 20480
+    count = count or object_count(rng, size)
     names = rng.choice(list(KINDS), count, p=[kind[0] for kind in KINDS.values()]).tolist()
     objects: Objects = []
     taken: list[np.ndarray] = []
@@ -42,14 +42,19 @@ def long_tailed_scene(
 
 
 def write_dota(
-    root: Path, split: str, count: int, seed: int, size: tuple[int, int] = (160, 128)
+    root: Path,
+    split: str,
+    count: int,
+    seed: int,
+    size: tuple[int, int] = (160, 128),
+    objects: int | None = None,
 ) -> None:
     """Write ``count`` scenes in DOTA's released layout."""
     for number in range(count):
-        picture, objects = long_tailed_scene(np.random.default_rng([seed, number]), size)
+        picture, seen = long_tailed_scene(np.random.default_rng([seed, number]), size, objects)
         rows = [
             NamedRow(box_corners(box[None]).round(1).ravel().tolist(), name, 0)
-            for name, box in objects
+            for name, box in seen
         ]
         write_image(root / split / "images" / f"P{number:04d}.png", picture)
         write_text(

@@ -57,7 +57,7 @@ def __getattr__(name: str) -> Any:
 def register() -> None:
     """Load the framework, building mmcv's ops if need be, and register every module."""
     toolchain.check_opencv()
-    importlib.import_module("mmengine")
+    importlib.import_module("mmengine")  # first: it keeps hold of the real stdout
     with toolchain.quiet_imports():
         importlib.import_module("mmdet.datasets")
         importlib.import_module("mmrotate.datasets")

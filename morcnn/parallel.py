@@ -27,7 +27,7 @@ def parallel_map(
 ) -> Iterator[R]:
     """``map(work, items)``. Workers are forked, so nothing is imported again; elsewhere it is serial."""
     workers = min(workers or core_count(), len(items), 32)
-    progress = {"total": len(items), "desc": title, "delay": 2, "leave": False}
+    progress = {"total": len(items), "desc": title, "delay": 2, "leave": False, "mininterval": 1}
     if serial or workers < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
         yield from tqdm(map(work, items), **progress)
         return

@@ -246,7 +246,11 @@ def test_wrong_groups_are_named(groups, message):
     head = {
         "type": "SubspaceBBoxHead",
         "num_classes": 3,
-        "classes": "abc", "reg_predictor_cfg": {"type": "mmdet.Linear"}, "cls_predictor_cfg": {"type": "mmdet.Linear"}, "loss_cls": {"type": "mmdet.CrossEntropyLoss"}, "loss_bbox": {"type": "mmdet.L1Loss"},
+        "classes": "abc",
+        "reg_predictor_cfg": {"type": "mmdet.Linear"},
+        "cls_predictor_cfg": {"type": "mmdet.Linear"},
+        "loss_cls": {"type": "mmdet.CrossEntropyLoss"},
+        "loss_bbox": {"type": "mmdet.L1Loss"},
         "loss_subspace": {"type": "SubspaceLoss"},
     }
     with pytest.raises(ConfigError, match=message):

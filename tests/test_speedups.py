@@ -5,9 +5,11 @@ import copy
 import pytest
 import torch
 from helpers import batch, build_model, losses_of
+from mmdet.models.necks import FPN
 from torch import nn
 
 from morcnn.models.layers import DepthwiseConv, MapDropout
+from morcnn.models.necks.pyramid import Pyramid
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -76,3 +78,11 @@ def test_graphs_give_the_eager_gradients_statistics_and_detections(monkeypatch):
                 graphed.eval()(images, mode="tensor"), eager.eval()(images, mode="tensor")
             )
     assert graphed._graphs.recording
+
+
+def test_pyramid_is_mmdets_fpn():
+    pyramid, maps = (
+        Pyramid([4, 6, 8], 5, 5),
+        [torch.randn(1, c, s, s + 1) for c, s in ((4, 19), (6, 10), (8, 5))],
+    )
+    torch.testing.assert_close(pyramid(maps), FPN.forward(pyramid, maps))

@@ -1,12 +1,12 @@
 _base_ = "baselines/roi-trans_r50_1x_dota.py"
 
-classes = [
+dota_classes = [
     *("plane", "baseball-diamond", "bridge", "ground-track-field", "small-vehicle"),
     *("large-vehicle", "ship", "tennis-court", "basketball-court", "storage-tank"),
     *("soccer-ball-field", "roundabout", "harbor", "swimming-pool", "helicopter"),
 ]
 # Eq. 5.
-subspaces = [
+dota_subspaces = [
     ["bridge", "helicopter", "ground-track-field", "plane"],
     ["large-vehicle", "small-vehicle", "ship"],
     ["harbor", "swimming-pool"],
@@ -25,8 +25,8 @@ model = dict(
         ),
         bbox_head=dict(
             decoupled=True,
-            classes=classes,
-            subspaces=subspaces,
+            classes=dota_classes,
+            subspaces=dota_subspaces,
             loss_subspace=dict(type="SubspaceLoss"),
             subspace_regression=dict(type="SelfExpressiveLayer"),
         ),

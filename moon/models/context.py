@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mmdet.models.necks import FPN
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 from moon.models.convolutions import AsymmetricConv
+from morcnn.models.necks.pyramid import Pyramid
 
 
 class _AsymmetricResidual(AsymmetricConv):
@@ -21,7 +21,7 @@ class _AsymmetricResidual(AsymmetricConv):
 
 
 @MODELS.register_module()
-class ContextFPN(FPN):
+class ContextFPN(Pyramid):
     """mmdet's FPN over (C2, C3, C4, C5), with C3 enhanced.
 
     Args:

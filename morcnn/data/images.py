@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from morcnn.data.png import encode_png
 from morcnn.errors import DataError
 from morcnn.modalities import MODALITIES
 
@@ -56,10 +57,11 @@ def read_image(path: str | Path) -> np.ndarray:
     return cv2.merge([image] * 3) if image.ndim == 2 else image[..., :3]
 
 
-def write_image(path: Path, image: np.ndarray, *options: int) -> None:
+def write_image(path: Path, image: np.ndarray) -> None:
     """Unlike ``cv2.imwrite``, this takes any path and raises when it fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, image, options)[1].tobytes())
+    ordinary_png = (path.suffix, image.dtype, image.shape[2:]) == (".png", np.uint8, (3,))
+    path.write_bytes(encode_png(image) if ordinary_png else cv2.imencode(path.suffix, image)[1].tobytes())
 
 
 def to_levels(image: np.ndarray, value_range: Sequence[float] | None, name: object) -> np.ndarray:

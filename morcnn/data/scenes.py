@@ -90,8 +90,13 @@ def free_place(
     return None
 
 
+def object_count(rng: np.random.Generator, size: tuple[int, int]) -> int:
+    """Five to ten for each 160x128 pixels."""
+    return int(rng.integers(5, 11)) * size[0] * size[1] // 20480
+
+
 def paired_scene(
-    rng: np.random.Generator, size: tuple[int, int]
+    rng: np.random.Generator, size: tuple[int, int], objects: int | None = None
 ) -> tuple[tuple[np.ndarray, Objects], ...]:
     """A visible and an infrared picture of the same vehicles, each with its own labels."""
     night = rng.random() < 0.4
@@ -105,7 +110,7 @@ def paired_scene(
     paint(infrared, road, 105)
     seen: tuple[Objects, Objects] = ([], [])
     taken: list[np.ndarray] = []
-    for _ in range(rng.integers(5, 11) * size[0] * size[1] // 20480):
+    for _ in range(objects or object_count(rng, size)):
         kind = KINDS[rng.choice(len(KINDS), p=[kind.share for kind in KINDS])]
         scale = rng.uniform(0.9, 1.1)
         if (box := free_place(rng, size, kind.length * scale, kind.width * scale, taken)) is None:
@@ -133,16 +138,21 @@ def paired_scene(
 
 
 def write_dronevehicle(
-    root: Path, split: str, count: int, seed: int, size: tuple[int, int] = (160, 128)
+    root: Path,
+    split: str,
+    count: int,
+    seed: int,
+    size: tuple[int, int] = (160, 128),
+    objects: int | None = None,
 ) -> None:
     """Write ``count`` scenes in DroneVehicle's released layout, white border included."""
     for number in range(1, count + 1):
-        scene = paired_scene(np.random.default_rng([seed, number]), size)
-        for suffix, (picture, objects) in zip(("", "r"), scene, strict=True):
+        scene = paired_scene(np.random.default_rng([seed, number]), size, objects)
+        for suffix, (picture, seen) in zip(("", "r"), scene, strict=True):
             framed = np.pad(picture, ((100, 100), (100, 100), (0, 0)), constant_values=255)
             write_image(root / split / f"{split}img{suffix}" / f"{number:05d}.jpg", framed)
             annotation = Element("annotation")
-            for name, box in objects:
+            for name, box in seen:
                 element = SubElement(annotation, "object")
                 SubElement(element, "name").text = name
                 polygon = SubElement(element, "polygon")

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from morcnn.models.backbones.pretrained import load_pretrained
 from morcnn.models.layers import DepthwiseConv, MapDropout
 from morcnn.models.selection import SpatialSelection
+from morcnn.ops.device import autocast_type
 
 
 def _named(**layers: nn.Module) -> nn.Sequential:
@@ -67,9 +68,10 @@ class LSKBlock(nn.Module):
         return torch.addcmul(x, branch, kept * scale[:, None, None])
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.norm1(x)
+        # The sum of the branches stays in float32: their scales start below bfloat16's resolution.
+        y = self.norm1(autocast_type(x))
         x = self._add(x, y + self.attn(y), self.layer_scale_1)
-        return self._add(x, self.mlp(self.norm2(x)), self.layer_scale_2)
+        return self._add(x, self.mlp(self.norm2(autocast_type(x))), self.layer_scale_2)
 
 
 @MODELS.register_module()
@@ -119,5 +121,5 @@ class LSKBackbone(BaseModule):
                 x = x + guidance[i - 1]
             x = getattr(self, f"block{i}")(x)
             x = getattr(self, f"norm{i}")(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-            maps.append(x)
+            maps.append(x := autocast_type(x))
         return tuple(maps)

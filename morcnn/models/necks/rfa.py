@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmdet.models.necks import FPN
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
+
+from morcnn.models.necks.pyramid import Pyramid
 
 
 class AugmentedLateral(nn.Module):
@@ -30,13 +31,13 @@ class AugmentedLateral(nn.Module):
         for ratio, project in zip(self.ratios, self.projections, strict=True):
             rows, columns = (max(1, int(side * ratio)) for side in x.shape[2:])
             context = project(F.adaptive_avg_pool2d(x, (rows, columns)))
-            contexts.append(F.interpolate(context, x.shape[2:], mode="bilinear"))
+            contexts.append(F.interpolate(context, x.shape[2:], mode="bilinear").to(context.dtype))
         weights = self.weigh(torch.cat(contexts, 1)).split(1, 1)
         return self.lateral(x) + sum(c * w for c, w in zip(contexts, weights, strict=True))
 
 
 @MODELS.register_module()
-class RFAFPN(FPN):
+class RFAFPN(Pyramid):
     """mmdet's FPN, with RFA added to the top level before the top-down pass.
 
     Args:
