@@ -13,9 +13,12 @@ def main() -> None:
     import torch
     from mmengine.logging import MMLogger
 
+    import morcnn  # noqa: F401  (builds mmcv's ops, which the stock side needs too)
+
+    # isort: split
     from benchmarks import data, models
     from benchmarks.timing import Row
-    from morcnn.engine.process import keep_freed_memory
+    from morcnn.engine.process import tune_process
     from morcnn.parallel import core_count
 
     def networks(*methods: str, **shape: object) -> Iterable[Row]:
@@ -48,7 +51,7 @@ def main() -> None:
     args = parser.parse_args()
 
     MMLogger.get_instance("benchmarks", log_level="ERROR")
-    keep_freed_memory()  # as our commands do; it serves the stock side just as well
+    tune_process()  # as our commands do; it serves the stock side just as well
     cpuinfo = Path("/proc/cpuinfo")
     cpu = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     gpu = torch.cuda.get_device_name() if models.GPU else "no GPU"

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from morcnn.errors import ConfigError
 from morcnn.extension import finder, toolchain
 
 __version__ = "0.1.0"
@@ -35,6 +36,7 @@ _EXPORTS = {
         "TwoStreamPackInputs",
     ],
     "evaluation.metric": ["RotatedAPMetric"],
+    "inference.detector": ["Detector"],
     "models.backbones.efg": ["EFG"],
     "models.backbones.lsk": ["LSKBackbone"],
     "models.backbones.two_stream": ["HDSLSK", "TwoStreamBackbone"],
@@ -52,6 +54,14 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'morcnn' has no attribute '{name}'")
+
+
+def config_path(name: str) -> str:
+    """A shipped config's file, by its name, for use in ``_base_``."""
+    paths = [path for path in CONFIGS.rglob("*.py") if path.stem == name.removesuffix(".py")]
+    if not paths:
+        raise ConfigError(f"No shipped config is named {name}; they are in {CONFIGS}")
+    return str(paths[0])
 
 
 def register() -> None:

@@ -1,5 +1,6 @@
 """Read tensors from a file or URL without running any code from it."""
 
+import contextlib
 import pickle
 import zipfile
 from pathlib import Path
@@ -81,7 +82,8 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
             with safetensors.safe_open(path, "pt") as file:
                 header = file.metadata() or {}
             return {"state_dict": safetensors.torch.load_file(path), "header": header}
-        with torch.serialization.safe_globals(_harmless_globals()):
+        allowing = getattr(torch.serialization, "safe_globals", contextlib.nullcontext)  # torch 2.5
+        with allowing(_harmless_globals()):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can fail with any type
         if isinstance(error, pickle.UnpicklingError) and zipfile.is_zipfile(path):

@@ -10,6 +10,7 @@ from mmrotate.registry import MODELS
 from mmrotate.structures.bbox import RotatedBoxes
 from shapely import affinity, box
 
+from morcnn.cli import main
 from morcnn.data.images import write_image
 from morcnn.engine.config import load_config
 
@@ -84,3 +85,7 @@ def write_noise(path, size=(64, 48), channels=3, dtype=np.uint8):
     image = np.random.randint(np.iinfo(dtype).max, size=(size[1], size[0], channels)).astype(dtype)
     write_image(path, image)
     return image
+
+
+def run(*words):
+    return main([str(word) for word in words])

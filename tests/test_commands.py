@@ -3,36 +3,13 @@ import pickle
 
 import pytest
 import torch
-from helpers import write, write_noise
+from helpers import run, write, write_noise
 
 from morcnn.checkpoints import read_checkpoint
-from morcnn.cli import demo, main
+from morcnn.cli import demo
 from morcnn.engine.config import load_config
 
 TINY = "morcnn_tiny_demo"
-
-
-def run(*words):
-    return main([str(word) for word in words])
-
-
-@pytest.fixture(scope="module")
-def trained(scenes, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    assert (
-        run(
-            "train",
-            TINY,
-            "--data-root",
-            scenes,
-            "--work-dir",
-            folder,
-            "--cfg-options",
-            "train_cfg.max_epochs=1",
-        )
-        == 0
-    )
-    return folder
 
 
 def test_checkpoint_and_weight_file_score_alike(trained, scenes, tmp_path):

@@ -8,8 +8,12 @@ from mmrotate.evaluation import DOTAMetric
 from mmrotate.evaluation.functional import mean_ap
 
 from morcnn import RotatedAPMetric
+from morcnn.data.labels import Labels
+from morcnn.data.survey import agreement
 from morcnn.errors import ConfigError
 from morcnn.evaluation.folds import summarise_folds
+from morcnn.evaluation.plots import confusion_matrix, mistakes
+from morcnn.evaluation.results import image_result
 
 CLASSES = ("a", "b", "c", "never")
 BOX = [161, 315, 67, 21, 0.18]
@@ -116,3 +120,38 @@ def test_folds_give_mean_and_spread():
     summary = summarise_folds(reports)
     assert (summary["mAP"], summary["spread"]["std"]) == pytest.approx((2 / 3, 3**-0.5))
     assert list(summary["classes"]) == ["a"]
+
+
+def test_confusion_matrix_and_mistakes():
+    far = [9, 9, 9, 9, 0]
+    truth = group([BOX, far], torch.tensor([0, 1]))
+    found = group([BOX, [400, 9, 9, 9, 0], far], torch.tensor([2, 1, 1]), [0.9, 0.8, 0.1])
+    images = [
+        image_result(sample(truth, found)),
+        image_result(sample(group([BOX]), group([BOX], scores=[0.9]))),
+    ]
+    assert confusion_matrix(images, 3, 0.5).tolist() == [
+        [1, 0, 1, 0],
+        [0, 0, 0, 1],
+        [0] * 4,
+        [0, 1, 0, 0],
+    ]
+    assert mistakes(images, 0.5).tolist() == [4, 0]
+
+
+def test_agreement_of_two_label_sets():
+    def labels(*rows):
+        return Labels(
+            np.float32([[x, 0, 20, 10, 0] for x, _ in rows]), np.array([c for _, c in rows]), None
+        )
+
+    counts = agreement(
+        labels((0, 0), (101, 1), (206, 0), (300, 0)), labels((0, 0), (100, 0), (200, 0))
+    )
+    assert counts == {
+        "matched": 1,
+        "relabelled": 1,
+        "infrared only": 1,
+        "added": 2,
+        "near misses": 1,
+    }

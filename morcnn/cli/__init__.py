@@ -10,13 +10,27 @@ import sys
 from collections.abc import Sequence
 
 import morcnn
-from morcnn.cli import demo, doctor, folds, split, subspaces, test, train
+from morcnn.cli import (
+    check_data,
+    demo,
+    doctor,
+    export,
+    folds,
+    predict,
+    split,
+    subspaces,
+    test,
+    train,
+)
 from morcnn.errors import MorcnnError
 
 COMMANDS = {
     "demo": demo,
     "train": train,
     "test": test,
+    "predict": predict,
+    "export": export,
+    "check-data": check_data,
     "folds": folds,
     "split": split,
     "subspaces": subspaces,

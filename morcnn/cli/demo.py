@@ -1,11 +1,11 @@
 """Generate scenes, train a small model on them and score it. Needs no download."""
 
 import argparse
-import itertools
 import time
 from pathlib import Path
 
 import morcnn
+from morcnn.cli.options import config_from, new_folder
 from morcnn.errors import ConfigError
 
 _SCENES = {"train": 800, "test": 100}
@@ -30,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _output_folder(args: argparse.Namespace) -> Path:
-    numbered = (Path("work_dirs", f"demo-{n}" if n > 1 else "demo") for n in itertools.count(1))
-    out = args.out or next(path for path in numbered if args.overwrite or not path.exists())
+    out = args.out or new_folder("demo")
     taken = [
         name for name in ("data", "model.safetensors", "metrics.json") if (out / name).exists()
     ]
@@ -44,7 +43,6 @@ def run(args: argparse.Namespace) -> None:
     out = _output_folder(args)
     morcnn.register()
     from moon.scenes import write_dota
-    from morcnn.cli.options import config_from
     from morcnn.data.scenes import write_dronevehicle
     from morcnn.engine.hooks import DrawDetections, ProgressBar
     from morcnn.engine.runs import test, train

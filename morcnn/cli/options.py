@@ -1,6 +1,8 @@
 """The arguments that several commands share."""
 
 import argparse
+import itertools
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import morcnn
@@ -67,9 +69,9 @@ def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
     from mmengine import DictAction
 
     from morcnn.engine.config import load_config
-    from morcnn.engine.process import keep_freed_memory, use_amp
+    from morcnn.engine.process import tune_process, use_amp
 
-    keep_freed_memory()
+    tune_process()
     given = vars(args)
     if wrong := [option for option in args.cfg_options if "=" not in option]:
         raise ConfigError(f"--cfg-options takes KEY=VALUE, not '{wrong[0]}'.")
@@ -91,3 +93,9 @@ def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
     if given.get("amp"):
         use_amp(cfg)
     return cfg
+
+
+def new_folder(name: str) -> Path:
+    """``work_dirs/NAME`` or, if that is taken, ``NAME-2`` and so on."""
+    paths = (Path("work_dirs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+    return next(path for path in paths if not path.exists())

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from morcnn.data.png import encode_png
-from morcnn.errors import DataError
+from morcnn.errors import ConfigError, DataError
 from morcnn.modalities import MODALITIES
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
@@ -61,7 +61,9 @@ def write_image(path: Path, image: np.ndarray) -> None:
     """Unlike ``cv2.imwrite``, this takes any path and raises when it fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
     ordinary_png = (path.suffix, image.dtype, image.shape[2:]) == (".png", np.uint8, (3,))
-    path.write_bytes(encode_png(image) if ordinary_png else cv2.imencode(path.suffix, image)[1].tobytes())
+    path.write_bytes(
+        encode_png(image) if ordinary_png else cv2.imencode(path.suffix, image)[1].tobytes()
+    )
 
 
 def to_levels(image: np.ndarray, value_range: Sequence[float] | None, name: object) -> np.ndarray:
@@ -76,6 +78,13 @@ def to_levels(image: np.ndarray, value_range: Sequence[float] | None, name: obje
             )
     low, high = value_range or (0, 65535)
     return np.nan_to_num((image.astype(np.float32) - low) * (255 / (high - low))).clip(0, 255)
+
+
+def check_reading(frame: str | None, infrared_range: Sequence[float] | None) -> None:
+    if frame not in (None, *MODALITIES):
+        raise ConfigError(f"frame is '{frame}'; it can be visible or infrared.")
+    if infrared_range and not (len(infrared_range) == 2 and infrared_range[0] < infrared_range[1]):
+        raise ConfigError(f"infrared_range is {infrared_range}; it must be (low, high).")
 
 
 def common_size(sizes: Sequence[Size], frame: str | None, names: Sequence[object]) -> Size:
@@ -96,12 +105,12 @@ def stack_images(
     names: Sequence[object],
     border: int = 0,
     frame: str | None = None,
-    infrared_range: Sequence[float] | None = None,
+    ranges: Sequence[Sequence[float] | None] = (None, None),
 ) -> np.ndarray:
     """One image, or visible and infrared, as (H, W, 3 or 6) levels of 0..255, less the border."""
     width, height = common_size([(im.shape[1], im.shape[0]) for im in images], frame, names)
     parts = []
-    for image, name, value_range in zip(images, names, (None, infrared_range), strict=False):
+    for image, name, value_range in zip(images, names, ranges, strict=False):
         part = to_levels(image, value_range, name)
         if part.shape[:2] != (height, width):
             shrinking = part.shape[1] > width
@@ -128,4 +137,6 @@ def read_stack(
     frame: str | None = None,
     infrared_range: Sequence[float] | None = None,
 ) -> np.ndarray:
-    return stack_images([read_image(path) for path in paths], paths, border, frame, infrared_range)
+    return stack_images(
+        [read_image(path) for path in paths], paths, border, frame, (None, infrared_range)
+    )

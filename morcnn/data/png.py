@@ -10,7 +10,11 @@ _UP_FILTER = 2
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:
-    return struct.pack(">I4s", len(data), kind) + data + struct.pack(">I", isal_zlib.crc32(data, isal_zlib.crc32(kind)))
+    return (
+        struct.pack(">I4s", len(data), kind)
+        + data
+        + struct.pack(">I", isal_zlib.crc32(data, isal_zlib.crc32(kind)))
+    )
 
 
 def encode_png(image: np.ndarray) -> bytes:
@@ -21,5 +25,9 @@ def encode_png(image: np.ndarray) -> bytes:
     filtered[:, 0], filtered[0, 1:] = _UP_FILTER, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    chunks = _chunk(b"IHDR", header), _chunk(b"IDAT", isal_zlib.compress(filtered.data, 2)), _chunk(b"IEND", b"")
+    chunks = (
+        _chunk(b"IHDR", header),
+        _chunk(b"IDAT", isal_zlib.compress(filtered.data, 2)),
+        _chunk(b"IEND", b""),
+    )
     return b"".join([b"\x89PNG\r\n\x1a\n", *chunks])

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from morcnn.data.images import read_stack, write_image
 from morcnn.evaluation.drawing import draw_boxes
+from morcnn.evaluation.plots import draw_training
 from morcnn.evaluation.results import image_result
 from morcnn.files import file_name
 
@@ -55,3 +56,43 @@ class DrawDetections(Hook):
             image = read_stack(**(result.source or {"paths": [sample.img_path]}))
             picture = draw_boxes(image, runner.classes, boxes, labels, scores, result.truth.boxes)
             write_image(self.folder / file_name(f"{result.id}.jpg"), picture)
+
+
+class TrainingCurves(Hook):
+    """Keep ``curves.png`` up to date. Its points travel in the checkpoints, so a resumed run has them all."""
+
+    def __init__(self) -> None:
+        self.losses: list[tuple[int, float]] = []
+        self.scores: list[tuple[int, float]] = []
+        self.score_name, self.recent = "", list[float]()
+
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if outputs:
+            self.recent.append(float(outputs["loss"]))
+        if len(self.recent) > runner.max_iters // 400:
+            self.losses.append((runner.iter + 1, sum(self.recent) / len(self.recent)))
+            self.recent = []
+
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        if names := [name for name in metrics or {} if name.endswith("mAP")]:
+            self.score_name = names[0]
+            self.scores.append((runner.iter, float(metrics[names[0]])))
+        self.after_train(runner)
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["curves"] = {"losses": self.losses, "scores": self.scores}
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        if "curves" in checkpoint and not runner.cfg.get("load_from"):  # not a fine-tune's parent
+            self.losses, self.scores = (
+                checkpoint["curves"]["losses"],
+                checkpoint["curves"]["scores"],
+            )
+
+    def after_train(self, runner: Any) -> None:
+        if runner.rank == 0:
+            draw_training(
+                self.losses, self.scores, self.score_name, Path(runner.work_dir, "curves.png")
+            )

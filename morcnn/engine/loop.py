@@ -29,6 +29,12 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
     _validating = False
 
     def run(self) -> torch.nn.Module:
+        for sampler in (
+            self.dataloader.sampler,
+            getattr(self.dataloader.batch_sampler, "sampler", None),
+        ):
+            if hasattr(sampler, "seed"):  # it was made before a checkpoint gave the run its seed
+                sampler.seed = self.runner.seed  # type: ignore[union-attr]
         self._bad_batches: list[list[str]] = []
         self._statistics = [
             b for name, b in self.runner.model.named_buffers() if "running_" in name

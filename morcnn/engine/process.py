@@ -1,6 +1,7 @@
 """Settings for a process that is ours alone. Commands apply them; importing morcnn never does."""
 
 import ctypes
+import gc
 import os
 import platform
 
@@ -15,8 +16,9 @@ from morcnn.parallel import core_count
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. It would map each feature map afresh and fault its pages in."""
+def tune_process() -> None:
+    gc.freeze()  # a full collection would walk the whole framework, for 0.4 s, every few steps
+    # glibc would map each large feature map afresh and fault its pages in; have it reuse them.
     if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

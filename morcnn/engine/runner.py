@@ -1,5 +1,6 @@
 """mmengine's Runner, with checkpoints that are safe to write and to read."""
 
+import functools
 import json
 import logging
 import re
@@ -15,7 +16,7 @@ from mmengine.runner import Runner
 
 from morcnn.checkpoints import read_checkpoint
 from morcnn.engine.config import class_names
-from morcnn.engine.weights import describe_model, load_weights
+from morcnn.engine.weights import describe_model, load_weights, measure_inputs
 from morcnn.errors import MissingFolder, TrainingError, WeightsError
 from morcnn.files import replacing
 
@@ -48,6 +49,10 @@ class SafeRunner(Runner):
     @property
     def bare_model(self) -> Any:
         return self.model.module if is_model_wrapper(self.model) else self.model
+
+    @functools.cached_property
+    def description(self) -> dict[str, Any]:
+        return describe_model(self.cfg, self.classes, measure_inputs(self.train_dataloader.dataset))
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """The pages of environment and config that open a log go to its file alone."""
@@ -118,7 +123,7 @@ class SafeRunner(Runner):
             "seed": self.seed,
             "cfg": self.cfg.pretty_text,
             "dataset_meta": {"classes": self.classes},
-            "morcnn": json.dumps(describe_model(self.cfg, self.classes)),
+            "morcnn": json.dumps(self.description),
         }
         best = {k: v for k, v in self.message_hub.runtime_info.items() if k.startswith("best_")}
         hub = {"log_scalars": {}, "runtime_info": best, "resumed_keys": dict.fromkeys(best, True)}

@@ -12,12 +12,14 @@ from mmengine.hooks import Hook
 
 from morcnn.checkpoints import local_copy
 from morcnn.engine.config import drop_pretrained
+from morcnn.engine.hooks import TrainingCurves
 from morcnn.engine.loop import ResumableTrainLoop
 from morcnn.engine.optimizer import GuardedOptimWrapper
 from morcnn.engine.process import fit_to_machine
 from morcnn.engine.runner import SafeRunner, saved_checkpoints
-from morcnn.engine.weights import describe_model, save_weights
+from morcnn.engine.weights import save_weights
 from morcnn.errors import ConfigError, WeightsError
+from morcnn.evaluation.plots import draw_test
 from morcnn.evaluation.report import Report
 from morcnn.files import write_json
 
@@ -68,7 +70,6 @@ class _RemoveOnStart(Hook):
 
 def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -> Path:
     """Train in ``cfg.work_dir``, and return the path of the inference weights."""
-    described = cfg
     cfg = _without(cfg)
     replaced = _choose_start(cfg, overwrite)
     if cfg.train_cfg.get("type") == "EpochBasedTrainLoop":
@@ -78,14 +79,12 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
     if cfg.optim_wrapper.optimizer.type in ("Adam", "AdamW", "SGD"):
         cfg.optim_wrapper.optimizer.setdefault("fused", True)
     runner = SafeRunner.from_cfg(cfg)
-    for hook in (_RemoveOnStart(replaced), *hooks):
+    for hook in (_RemoveOnStart(replaced), TrainingCurves(), *hooks):
         runner.register_hook(hook)
     runner.train()
     path = Path(cfg.work_dir, WEIGHTS_NAME)
     if is_main_process():
-        save_weights(
-            path, runner.bare_model.state_dict(), describe_model(described, runner.classes)
-        )
+        save_weights(path, runner.bare_model.state_dict(), runner.description)
         runner.logger.info(f"The inference weights are in {path}")
     return path
 
@@ -110,4 +109,7 @@ def test(
     if is_main_process() and report:
         for folder in cfg.work_dir, runner.log_dir:  # the log's folder keeps every test's scores
             write_json(Path(folder, "metrics.json"), {**report, "weights": str(weights)})
+        for metric in metrics:
+            if getattr(metric, "report", None):
+                draw_test(metric, Path(cfg.work_dir))
     return report

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 from mmengine import Config
 from mmengine.logging import print_log
@@ -20,7 +21,27 @@ FORMAT_VERSION = 1
 _TRAINING_ONLY = "supervision"
 
 
-def describe_model(cfg: Config, classes: Sequence[str]) -> dict[str, Any]:
+def measure_inputs(dataset: Any) -> dict[str, Any]:
+    """The sizes that a model meets in training, in the images' own pixels, from up to 2,000 samples."""
+    if not hasattr(dataset, "get_data_info"):
+        return {}
+    samples = [dataset.get_data_info(i) for i in range(0, len(dataset), len(dataset) // 2000 + 1)]
+    if "annotations" not in samples[0]:
+        return {}
+    sizes = sorted({(s["width"], s["height"]) for s in samples}, key=lambda size: (max(size), size))
+    lengths = np.concatenate(
+        [[0], *(x.boxes[:, 2] for s in samples for x in s["annotations"].values())]
+    )
+    return {
+        "usual_size": sizes[len(sizes) // 2],
+        "long_sides": (max(sizes[0]), max(sizes[-1])),
+        "object_length": float(np.percentile(lengths, 99)),
+    }
+
+
+def describe_model(
+    cfg: Config, classes: Sequence[str], measures: Mapping[str, Any]
+) -> dict[str, Any]:
     """All that inference needs besides the weights, as plain JSON."""
     model = copy.deepcopy(cfg.to_dict()["model"])
     drop_pretrained(model)
@@ -32,7 +53,12 @@ def describe_model(cfg: Config, classes: Sequence[str]) -> dict[str, Any]:
         (step for step in dataset.get("pipeline", ()) if "Resize" in str(step["type"])), {}
     )
     reading = {key: dataset.get(key) for key in ("frame", "infrared_range")}
-    inputs = {"scale": resize.get("scale"), "keep_ratio": resize.get("keep_ratio", True), **reading}
+    inputs = {
+        "scale": resize.get("scale"),
+        "keep_ratio": resize.get("keep_ratio", True),
+        **reading,
+        **measures,
+    }
     description = {
         "format_version": FORMAT_VERSION,
         "classes": classes,

@@ -15,7 +15,7 @@ _SIDES = (480, 2400)
 
 def class_colour(label: int) -> tuple[int, ...]:
     """RGB, with successive classes far apart in hue."""
-    return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.14 + label * 0.382) % 1, 0.75, 1))
+    return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.14 + label * 0.382) % 1, 0.65, 1))
 
 
 def draw_boxes(
@@ -52,8 +52,18 @@ def draw_boxes(
             cv2.polylines(rgb, [points], True, colour, thickness, cv2.LINE_AA, shift=4)
         panel = Image.fromarray(rgb)
         pen = ImageDraw.Draw(panel)
-        crowded = len(boxes) > 40  # then one caption per class is the legend
-        for i in np.unique(labels, return_index=True)[1] if crowded else range(len(boxes)):
+        crowded = len(boxes) > 20
+        for row, label in enumerate(np.unique(labels) if crowded else ()):  # a legend for captions
+            text = f"{classes[label]}: {(labels == label).sum()}"
+            pen.text(
+                (6, 4 + 15 * row),
+                text,
+                class_colour(label),
+                font,
+                stroke_width=2,
+                stroke_fill="black",
+            )
+        for i in range(0 if crowded else len(boxes)):
             text = classes[labels[i]] + ("" if scores is None else f" {scores[i]:.2f}")
             x, y = outlines[i][outlines[i, :, 1].argmin()]
             place = np.clip(x - 8, 0, max(0, panel.width - font.getlength(text))), max(y - 15, 0)

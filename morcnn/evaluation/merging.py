@@ -15,17 +15,20 @@ _BOXES_AT_ONCE = 4096
 
 
 def merge_detections(
-    tiles: Iterable[tuple[Detections, ArrayLike]], iou_threshold: float
+    tiles: Iterable[tuple[Detections, ArrayLike]],
+    iou_threshold: float,
+    whole: np.ndarray | None = None,
 ) -> Detections:
     """Each tile comes with its matrix into the whole image. The result is best first.
 
     Greedy NMS by rotated IoU within each class, between tiles only: one tile's detections have
     been through NMS already. A tree finds the neighbours, so the time is linear in the scene's area.
+    Detections that are ``whole``, not cut by a seam, win over the others whatever their scores.
     """
     moved = [own._replace(boxes=transform_boxes(own.boxes, matrix)) for own, matrix in tiles]
     origins = np.repeat(np.arange(len(moved)), [len(own.scores) for own in moved])
     found = Detections(*map(np.concatenate, zip(*moved, strict=True)))
-    order = np.argsort(-found.scores, kind="stable")
+    order = np.argsort(-found.scores - (0 if whole is None else whole), kind="stable")
     boxes, labels, origins = found.boxes[order], found.labels[order], origins[order]
     # Boxes can meet only within the larger one's diagonal, so that one does the looking.
     reach, tree = np.hypot(boxes[:, 2], boxes[:, 3]), KDTree(boxes[:, :2])
@@ -46,4 +49,5 @@ def merge_detections(
     for better in sorted(beaten):
         if alive[better]:
             alive[beaten[better]] = False
-    return Detections(*(field[order[alive]] for field in found))
+    kept = order[alive][np.argsort(-found.scores[order[alive]], kind="stable")]
+    return Detections(*(field[kept] for field in found))

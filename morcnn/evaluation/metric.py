@@ -58,7 +58,7 @@ class RotatedAPMetric(BaseMetric):
         self.results += [image_result(sample) for sample in data_samples]
 
     def compute_metrics(self, results: list[ImageResult]) -> dict[str, float]:
-        unit, images = "images", results
+        unit, images, self.inputs = "images", results, list(results)
         if results and results[0].whole:
             images = whole_images(results, self.merge_iou)
             # Without the whole images' labels, the tiles' own are all there is to score against.
@@ -75,7 +75,7 @@ class RotatedAPMetric(BaseMetric):
         report = make_report(
             matches, self.dataset_meta["classes"], self.thresholds, self.eval_mode, **about
         )
-        self.report = report
+        self.report, self.matches, self.scored = report, matches, list(results)
         print_log("\n" + format_report(report), logger="current")
         keys = [ap_name(threshold) for threshold in self.thresholds]
         scores = {key: report[key] for key in ("mAP", *keys)}

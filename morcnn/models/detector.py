@@ -38,6 +38,7 @@ class BatchedDetector(TwoStageDetector):
                 "For mmdet's RoI heads, use mmdet.FasterRCNN or mmdet.CascadeRCNN."
             )
         self.to(memory_format=torch.channels_last)
+        self.data_preprocessor.channels_last = True
 
     def init_weights(self) -> None:
         if not self.is_init:
@@ -49,7 +50,8 @@ class BatchedDetector(TwoStageDetector):
         raise NotImplementedError
 
     def _replayed_features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
-        if not self.cuda_graphs or torch.compiler.is_compiling():
+        images = images.contiguous(memory_format=torch.channels_last)
+        if not self.cuda_graphs:
             return self.features(images)
         heads = self.rpn_head, self.roi_head, self.data_preprocessor
         return self._graphs.run(
@@ -57,7 +59,7 @@ class BatchedDetector(TwoStageDetector):
         )
 
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
-        return self.features(batch_inputs)[0]
+        return tuple(x.contiguous() for x in self.features(batch_inputs)[0])
 
     def loss(
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]

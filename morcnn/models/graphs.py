@@ -111,7 +111,9 @@ class GraphCache:
         self, function: Callable[[Tensor], Any], parts: Sequence[nn.Module], images: Tensor
     ) -> Any:
         """``function(images)``, whose parameters are all in ``parts``."""
-        if not images.is_cuda or images.requires_grad or images[:, 0].numel() > _MOST_PIXELS:
+        if not images.is_cuda or torch.__version__ < (2, 6) or torch.compiler.is_compiling():
+            return function(images)
+        if images.requires_grad or images[:, 0].numel() > _MOST_PIXELS:
             return function(images)
         self.watched = self.watched or [p for part in parts for p in part.parameters()]
         modes = parts[0].training, torch.is_grad_enabled(), torch.is_inference_mode_enabled()

@@ -5,6 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from morcnn.ops.device import EXPORTING
+
 
 class DepthwiseConv(nn.Conv2d):
     """A depthwise convolution with same padding.
@@ -21,7 +23,7 @@ class DepthwiseConv(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         d, (batch, channels, height, width) = self.dilation[0], x.shape
-        if d == 1 or torch.compiler.is_exporting():
+        if d == 1 or EXPORTING.get():
             return super().forward(x)
         padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, 0, -width % d, 0, -height % d))
         rows, columns = padded.shape[1] // d, padded.shape[2] // d

@@ -18,13 +18,15 @@ class TwoStreamDataPreprocessor(BaseDataPreprocessor):
     """mmdet's preprocessor for stacked modalities; it takes single images too.
 
     Padding, and the corners that a rotation uncovers, are exactly zero after normalisation.
-    The batch is laid out ``channels_last``.
 
     Args:
         mean, std: three values for every modality, or six for a pair, after ``bgr_to_rgb``.
         bgr_to_rgb: reverse the channels within each modality.
         modality: keep only this half of a pair, for a one-stream model.
     """
+
+    channels_last = False
+    """Our detectors turn it on. Under mmcv's RoI align it would give wrong features."""
 
     def __init__(
         self,
@@ -68,4 +70,8 @@ class TwoStreamDataPreprocessor(BaseDataPreprocessor):
             sample.set_metainfo({"batch_input_shape": shape, "pad_shape": own_shape})
         if samples and self.boxtype2tensor:
             samplelist_boxtype2tensor(samples)
-        return {"inputs": batch.permute(0, 3, 1, 2), "data_samples": samples}
+        batch = batch.permute(0, 3, 1, 2)
+        return {
+            "inputs": batch if self.channels_last else batch.contiguous(),
+            "data_samples": samples,
+        }

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from morcnn.ops.device import constant, kernels_for, precise
+from morcnn.ops.device import constant, in_layout_of, kernels_for, precise
 from morcnn.ops.gather import as_rows, bilinear_taps, weighted_rows
 
 
@@ -37,7 +37,7 @@ def deform_conv2d(x: Tensor, offset: Tensor, weight: Tensor) -> Tensor:
     patches = weighted_rows(as_rows(x), index.reshape(-1, 4), weights.reshape(-1, 4))
     patches = patches.view(batch, height, width, kh * kw * channels)
     kernel = weight.permute(0, 2, 3, 1).flatten(1).to(patches.dtype)
-    return F.linear(patches, kernel).permute(0, 3, 1, 2)
+    return in_layout_of(x, F.linear(patches, kernel).permute(0, 3, 1, 2))
 
 
 def _mmcv_deform_conv2d(x: Tensor, offset: Tensor, weight: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,6 +11,9 @@ import torch
 from torch import Tensor
 
 from morcnn.errors import ConfigError
+
+EXPORTING = ContextVar("exporting", default=False)
+"""True while a model is traced for ONNX: every operator then keeps to what ONNX has."""
 
 
 @functools.cache
@@ -30,9 +34,16 @@ def kernels_for(x: Tensor) -> str:
     return choice
 
 
-@functools.cache
 def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
     """A small read-only tensor, copied once: each copy to a GPU waits for all its queued work."""
+    if EXPORTING.get():
+        return torch.tensor(values, device=device)
+    return _kept(values, repr(values), device)
+
+
+@functools.cache
+def _kept(values: tuple[Any, ...], spelling: str, device: torch.device) -> Tensor:
+    """``spelling`` tells 1 from 1.0, which are equal as keys."""
     with torch.inference_mode(False):
         return torch.tensor(values, device=device)
 
@@ -42,7 +53,24 @@ def precise(x: Tensor) -> Tensor:
     return x if x.dtype == torch.float64 else x.float()
 
 
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    """Autocast's type on this device, or None where it is off."""
+    if hasattr(torch, "get_autocast_dtype"):
+        return (
+            torch.get_autocast_dtype(device.type)
+            if torch.is_autocast_enabled(device.type)
+            else None
+        )
+    if device.type == "cpu":  # before torch 2.4, which the original MMRotate stack has
+        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+    return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+
+
 def autocast_type(x: Tensor) -> Tensor:
     """``x`` as a convolution would take it: in autocast's type where that is on."""
-    device = x.device.type
-    return x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
+    return x.to(autocast_dtype(x.device) or x.dtype)
+
+
+def in_layout_of(given: Tensor, x: Tensor) -> Tensor:
+    """mmcv's RoI align silently misreads ``channels_last``, so only callers that use it get it back."""
+    return x.contiguous() if given.is_contiguous() else x

@@ -112,8 +112,8 @@ def roi_align_rotated(
         )
 
     if sampling_ratio > 0 or not len(rois):
-        return pool(slice(None), max(sampling_ratio, 1))
+        return pool(slice(None), max(sampling_ratio, 1)).contiguous()
     bin_size = precise(rois[:, [4, 3]]) * spatial_scale / constant((rows, columns), rois.device)
     grids, grid_of_roi = bin_size.ceil().clamp(min=1).long().unique(dim=0, return_inverse=True)
     pooled = torch.cat([pool(grid_of_roi == i, grid) for i, grid in enumerate(grids.tolist())])
-    return pooled[grid_of_roi.argsort(stable=True).argsort()]
+    return pooled[grid_of_roi.argsort(stable=True).argsort()].contiguous()

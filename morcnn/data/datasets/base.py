@@ -9,6 +9,7 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from morcnn.data.formats.text import read_ids
+from morcnn.data.images import check_reading
 from morcnn.data.labels import ClassTable, Notes
 from morcnn.data.scan import Entry, Reader, Scanner
 from morcnn.errors import ConfigError, DataError
@@ -58,12 +59,7 @@ class CheckedDataset(BaseDataset):
     ) -> None:
         if label_set not in (*MODALITIES, "cmlf"):
             raise ConfigError(f"label_set is '{label_set}'; it can be infrared, visible or cmlf.")
-        if frame not in (None, *MODALITIES):
-            raise ConfigError(f"frame is '{frame}'; it can be visible or infrared.")
-        if infrared_range and not (
-            len(infrared_range) == 2 and infrared_range[0] < infrared_range[1]
-        ):
-            raise ConfigError(f"infrared_range is {infrared_range}; it must be (low, high).")
+        check_reading(frame, infrared_range)
         metainfo = dict(metainfo or {})
         names = classes or metainfo.get("classes") or self.METAINFO.get("classes") or ()
         metainfo["classes"] = (names,) if isinstance(names, str) else tuple(map(str, names))

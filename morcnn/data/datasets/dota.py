@@ -36,7 +36,7 @@ class CheckedDOTADataset(FolderDataset):
         )
 
     def entries(self) -> list[Entry]:
-        if self.test_mode and self.split == "test":
+        if self.test_mode and self.split == "test" and not self.holdout:
             folders = self.label_folders.items()
             self.label_folders = {
                 k: v

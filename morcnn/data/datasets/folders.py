@@ -1,5 +1,7 @@
 """Data sets whose images and labels lie in parallel folders, matched by file stem."""
 
+import hashlib
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,6 +35,9 @@ class FolderDataset(CheckedDataset):
 
     Images named like tiles are merged for scoring, against the whole images' labels: those that
     ``morcnn split`` kept or, for tiles cut by another tool, the folder ``whole_labels``.
+
+    Where neither ``{split}`` nor ``ids`` divides the images, ``holdout`` is the share of them that
+    makes every split but train. It is chosen by a hash of the names, a tile going with its image.
     """
 
     FORMATS = LABEL_FORMATS
@@ -45,6 +50,7 @@ class FolderDataset(CheckedDataset):
         labels: str | Mapping[str, str] | None,
         label_format: str,
         whole_labels: str | None = None,
+        holdout: float = 0,
         **options: Any,
     ) -> None:
         if label_format not in self.FORMATS:
@@ -59,7 +65,9 @@ class FolderDataset(CheckedDataset):
         self.label_folders = (
             {SHARED: labels} if isinstance(labels, str | Path) else dict(labels or {})
         )
-        self.whole_labels = whole_labels
+        if not 0 <= holdout < 1:
+            raise ConfigError(f"holdout is {holdout}; it must be a share of the images, below 1.")
+        self.whole_labels, self.holdout = whole_labels, holdout
         self.reader, self.label_suffix = self.FORMATS[label_format]
         super().__init__(data_root, **options)
 
@@ -99,7 +107,18 @@ class FolderDataset(CheckedDataset):
             sources: list[str | list[Row]] = [file or [] for file in files[count:]]
             name = os.path.basename(images[0]).rpartition(".")[0]
             entries.append(Entry(name, images, dict(zip(self.label_folders, sources, strict=True))))
-        return entries
+        divided = self.ids is not None or "{split}" in str(self.image_folders[0])
+        return self._own_share(entries) if self.holdout and not divided else entries
+
+    def _own_share(self, entries: list[Entry]) -> list[Entry]:
+        names = [tile.image if (tile := Tile.named(entry.id)) else entry.id for entry in entries]
+        ranked = sorted(set(names), key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
+        held = set(ranked[: math.ceil(self.holdout * len(ranked))])
+        return [
+            e
+            for e, name in zip(entries, names, strict=True)
+            if (name in held) != (self.split == "train")
+        ]
 
     def whole_annotations(self, images: Iterable[str]) -> dict[str, dict[str, Labels]]:
         """The label sets of the images that the tiles were cut from; empty if they are not at hand."""

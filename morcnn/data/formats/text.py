@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from morcnn.data.labels import LineError
+from morcnn.data.labels import MOST_OBJECTS, LineError
 from morcnn.errors import DataError
 
 MOST_BYTES = 32 << 20
@@ -57,6 +57,10 @@ def parse_rows(path: str | Path, parse: Callable[[list[str]], T | None]) -> list
         started = True
         try:
             row = parse(fields)
+            if len(rows) == MOST_OBJECTS:
+                raise LineError(
+                    f"more than {MOST_OBJECTS:,} objects in one image, which is the limit"
+                )
         except LineError as error:
             raise error.at(path, number) from None
         if row is not None:

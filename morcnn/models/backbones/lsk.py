@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from morcnn.models.backbones.pretrained import load_pretrained
 from morcnn.models.layers import DepthwiseConv, MapDropout
 from morcnn.models.selection import SpatialSelection
-from morcnn.ops.device import autocast_type
+from morcnn.ops.device import autocast_type, in_layout_of
 
 
 def _named(**layers: nn.Module) -> nn.Sequential:
@@ -112,9 +112,9 @@ class LSKBackbone(BaseModule):
         if not (self.is_init or load_pretrained(self, "backbone")):
             super().init_weights()
 
-    def forward(self, x: Tensor, guidance: Sequence[Tensor] = ()) -> tuple[Tensor, ...]:
+    def forward(self, image: Tensor, guidance: Sequence[Tensor] = ()) -> tuple[Tensor, ...]:
         """``guidance``, if given, holds a map to add to each stage's input."""
-        maps: list[Tensor] = []
+        maps, x = [], image.contiguous(memory_format=torch.channels_last)
         for i in range(1, len(self.out_channels) + 1):
             x = getattr(self, f"patch_embed{i}")(x)
             if guidance:
@@ -122,4 +122,4 @@ class LSKBackbone(BaseModule):
             x = getattr(self, f"block{i}")(x)
             x = getattr(self, f"norm{i}")(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
             maps.append(x := autocast_type(x))
-        return tuple(maps)
+        return tuple(in_layout_of(image, x) for x in maps)

@@ -56,9 +56,8 @@ class TwoStreamBackbone(BaseModule):
                 f"{pair.shape[1]}. Use TwoStreamLoadImages and TwoStreamDataPreprocessor: "
                 "mmdet's preprocessor cuts a pair to three channels."
             )
-        visible, infrared = (
-            image.contiguous(memory_format=torch.channels_last) for image in pair.chunk(2, 1)
-        )
+        layout = torch.contiguous_format if pair.is_contiguous() else torch.channels_last
+        visible, infrared = (image.contiguous(memory_format=layout) for image in pair.chunk(2, 1))
         return tuple(zip(self.visible(visible), self.infrared_maps(infrared), strict=True))
 
 

@@ -85,9 +85,7 @@ def decode(coder: Any, priors: Tensor, deltas: Tensor, limits: Tensor | None = N
         along_top, along_right = (deltas[..., 4:].clamp(-0.5, 0.5) * size).unbind(-1)
         half_w, half_h = (size / 2).unbind(-1)
         top, right = torch.atan2(-half_h, along_top), torch.atan2(along_right, half_w)
-        diagonal = 2 * torch.maximum(
-            torch.hypot(along_top, half_h), torch.hypot(half_w, along_right)
-        )
+        diagonal = 2 * torch.maximum(along_top**2 + half_h**2, half_w**2 + along_right**2).sqrt()
         spread = (right - top) / 2
         size = diagonal[..., None] * torch.stack([spread.cos(), spread.sin()], -1).abs()
         angle = top + spread

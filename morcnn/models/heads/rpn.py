@@ -14,7 +14,7 @@ from morcnn.models.heads.batches import Boxes, take
 from morcnn.models.heads.losses import box_loss, class_loss
 from morcnn.models.heads.sampling import assign, check_sampling, draw
 from morcnn.ops.boxes import from_upright, hull
-from morcnn.ops.device import constant
+from morcnn.ops.device import EXPORTING, constant
 from morcnn.ops.gather import weighted_rows
 from morcnn.ops.nms import survivors
 from morcnn.ops.roi_align import FeatureTable
@@ -47,7 +47,7 @@ class RegionProposer:
             ys = torch.arange(0, x.shape[2] * sy, sy, device=device, dtype=torch.float32)
             grid_x, grid_y = torch.meshgrid(xs, ys, indexing="xy")
             shifts = torch.stack([grid_x, grid_y, grid_x, grid_y], -1).view(-1, 1, 4)
-            shapes = constant(tuple(map(tuple, base.tolist())), device)
+            shapes = base if EXPORTING.get() else constant(tuple(map(tuple, base.tolist())), device)
             levels.append((shifts + shapes).flatten(0, 1))
         self.anchors = torch.cat(levels)  # (N, 4)
         self.starts = [sum(map(len, levels[:i])) for i in range(len(levels))]
@@ -76,7 +76,11 @@ class RegionProposer:
         boxes = coding.decode(self.head.bbox_coder, priors, deltas, self.limits)
         large = boxes[..., 2:4].amin(-1) > max(cfg.get("min_bbox_size", 0), 1e-3)
         keep = survivors(hull(boxes), self._level(index), large, cfg.nms.iou_threshold)
-        best = keep.byte().argsort(dim=1, descending=True, stable=True)[:, : cfg.max_per_img]
+        count = keep.shape[1]
+        rank = keep * float(count) - torch.arange(
+            count, device=keep.device
+        )  # the kept first, in order
+        best = rank.topk(min(count, cfg.max_per_img)).indices
         return Boxes.masked(take(boxes, best), keep.gather(1, best))
 
     def usable_anchors(self) -> Tensor:

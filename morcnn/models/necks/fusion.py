@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from morcnn.models.backbones.two_stream import StreamMaps
 from morcnn.models.selection import SpatialSelection, channel_summary
 from morcnn.ops import deform_conv2d
+from morcnn.ops.device import in_layout_of
 
 
 class Alignment(nn.Module):
@@ -77,7 +78,8 @@ class SMFF(nn.Module):
         self.levels = nn.ModuleList(SelectiveFusion(c, reduction) for c in in_channels)
 
     def forward(self, streams: StreamMaps) -> tuple[Tensor, ...]:
-        return tuple(fuse(*pair) for fuse, pair in zip(self.levels, streams, strict=True))
+        levels = zip(self.levels, streams, strict=True)
+        return tuple(in_layout_of(pair[0], fuse(*pair)) for fuse, pair in levels)
 
 
 @MODELS.register_module()

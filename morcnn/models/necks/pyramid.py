@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from mmdet.models.necks import FPN
 from torch import Tensor
 
+from morcnn.ops.device import in_layout_of
+
 
 class Pyramid(FPN):
     """Autocast upsamples in float32, which would double the size of the largest maps in the model."""
@@ -24,5 +26,5 @@ class Pyramid(FPN):
                 )
         levels = [conv(x) for conv, x in zip(self.fpn_convs, maps, strict=True)]
         while len(levels) < self.num_outs:
-            levels.append(levels[-1][:, :, ::2, ::2])
-        return tuple(levels)
+            levels.append(F.max_pool2d(levels[-1], 1, stride=2))
+        return tuple(in_layout_of(inputs[0], x) for x in levels)

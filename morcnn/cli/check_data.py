@@ -1,0 +1,89 @@
+"""Report what a config's data hold, and draw samples as the model will see them.
+
+Exits with 1 if any file cannot be used.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from morcnn.cli import options
+from morcnn.errors import DataError, MissingFolder
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config_arguments(parser)
+    options.add_fold_argument(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: work_dirs/CONFIG/check-data"
+    )
+    parser.add_argument(
+        "--samples", type=int, default=8, metavar="N", help="training samples to draw"
+    )
+
+
+def _describe(report: dict[str, Any]) -> str:
+    from morcnn.data.survey import AGREEMENTS
+    from morcnn.evaluation.report import format_table
+
+    sets = report["objects"]
+    rows = [[name, *(own[name] for own in sets.values())] for name in next(iter(sets.values()), ())]
+    lines = [f"{report['samples']:,} samples, {report['without_objects']:,} without objects"]
+    lines += [format_table([["class", *sets], *rows])] if rows else []
+    lines += [
+        f"{count:,} {name}: {AGREEMENTS[name]}" for name, count in report["agreement"].items()
+    ]
+    lines += [f"mended: {count:,} {note}" for note, count in report["repairs"].items()]
+    return "\n".join(lines + [f"UNUSABLE: {problem}" for problem in report["problems"]])
+
+
+def _draw_samples(dataset: Any, count: int, out: Path) -> None:
+    import numpy as np
+
+    from morcnn.data.images import write_image
+    from morcnn.evaluation.drawing import draw_boxes
+    from morcnn.files import file_name
+
+    np.random.seed(0)
+    for i in np.random.permutation(len(dataset))[:count]:
+        packed = dataset[int(i)]
+        sample, image = packed["data_samples"], packed["inputs"].permute(1, 2, 0).numpy()
+        targets, own = (
+            sample.gt_instances,
+            [sample.get(f"{name}_instances") for name in ("visible", "infrared")],
+        )
+        others = np.concatenate([x.bboxes.tensor for x in (targets, *own) if x is not None])
+        boxes, labels = targets.bboxes.tensor.numpy(), targets.labels.numpy()
+        write_image(
+            out / file_name(f"{sample.img_id}.jpg"),
+            draw_boxes(image, dataset.metainfo["classes"], boxes, labels, truth=others),
+        )
+
+
+def run(args: argparse.Namespace) -> int:
+    cfg = options.config_from(args, skip_bad=True)
+    from mmengine.logging import MMLogger
+
+    from morcnn.data.survey import survey
+    from morcnn.engine.config import LOADERS, build_dataset
+    from morcnn.files import write_json
+
+    MMLogger.get_instance("check-data", log_level="WARNING")
+    out, reports, failed = args.out or Path(cfg.work_dir, "check-data"), {}, False
+    for loader in filter(cfg.get, LOADERS):
+        name = loader.removesuffix("_dataloader")
+        try:
+            dataset = build_dataset(cfg, loader)
+        except DataError as error:
+            print(f"\n== {name}\n{error}")
+            failed |= name == "train" or not isinstance(error, MissingFolder)
+            continue
+        reports[name] = survey(dataset)
+        failed |= bool(dataset.problems)
+        print(f"\n== {name}: {dataset.data_root} ({dataset.split})\n{_describe(reports[name])}")
+        if name == "train":
+            _draw_samples(dataset, args.samples, out)
+    if reports:
+        write_json(out / "report.json", reports)
+        print(f"\nThe report and the drawn samples are in {out}")
+    return int(failed)

@@ -1,0 +1,86 @@
+"""Find objects in an image or a pair, in folders of them, or in videos.
+
+Exits with 1 if any input could not be read; the others are still done.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import morcnn
+from morcnn.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("weights", help="model.safetensors, or a checkpoint")
+    parser.add_argument("visible", type=Path, help="an image, a folder or a video")
+    parser.add_argument(
+        "infrared", type=Path, nargs="?", help="its partner, for a two-stream model"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: a new folder in work_dirs"
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace earlier results in that folder"
+    )
+    parser.add_argument(
+        "--format", choices=["json", "dota", "geojson"], default="json", help="default: json"
+    )
+    parser.add_argument(
+        "--least-score", type=float, default=0.25, metavar="S", help="default: 0.25"
+    )
+    parser.add_argument("--no-pictures", action="store_true")
+    parser.add_argument("--fusion-maps", action="store_true", help="also draw SMFF's maps")
+    parser.add_argument(
+        "--frame", choices=["visible", "infrared"], help="whose size a pair of unequal sizes takes"
+    )
+    parser.add_argument(
+        "--infrared-range",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="default: as in training",
+    )
+    parser.add_argument(
+        "--zoom", type=float, metavar="Z", help="resize inputs by this; default: as in training"
+    )
+    parser.add_argument(
+        "--tile", type=int, metavar="PX", help="windows' side; default: the training images' size"
+    )
+    parser.add_argument(
+        "--overlap", type=int, metavar="PX", help="default: enough for the training objects"
+    )
+    parser.add_argument("--device", help="default: the GPU, if there is one")
+    options.add_precision_argument(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    morcnn.register()
+    from morcnn.engine.process import tune_process
+    from morcnn.inference.detector import Detector
+    from morcnn.inference.jobs import Job
+
+    tune_process()
+    keys = (
+        "device",
+        "precision",
+        "least_score",
+        "frame",
+        "infrared_range",
+        "zoom",
+        "tile",
+        "overlap",
+    )
+    detector = Detector(
+        args.weights, **{key: vars(args)[key] for key in keys if vars(args)[key] is not None}
+    )
+    out = args.out or options.new_folder("predict")
+    job = Job(detector, out, args.format, not args.no_pictures, args.fusion_maps, args.overwrite)
+    done, found, problems = job.run([path for path in (args.visible, args.infrared) if path])
+    for problem in problems:
+        print(f"morcnn: error: {problem}", file=sys.stderr)
+    if done:
+        print(
+            f"{found:,} objects in {done:,} of {done + len(problems):,} inputs. The results are in {out}"
+        )
+    return int(bool(problems))

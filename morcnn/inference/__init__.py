@@ -1,0 +1,1 @@
+"""Use trained weights: on images, large rasters and video, and as ONNX."""

@@ -1,0 +1,91 @@
+"""Build a model from a weight file, which may come from a stranger."""
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+import mmdet.registry
+import mmengine.registry
+import mmrotate.registry
+from mmengine import ConfigDict, DefaultScope
+
+from morcnn.checkpoints import read_checkpoint
+from morcnn.engine.config import nested_dicts
+from morcnn.engine.weights import load_weights, stored_description
+from morcnn.errors import WeightsError
+
+_STOCK_DETECTORS = {"FasterRCNN", "CascadeRCNN", "RetinaNet"}
+_STOCK_PARTS = {
+    "backbones",
+    "necks",
+    "dense_heads",
+    "roi_heads",
+    "losses",
+    "layers",
+    "task_modules",
+    "data_preprocessors",
+}
+_OPERATORS = {"nms", "nms_rotated", "RoIAlign", "RoIAlignRotated"}
+
+
+def _allowed(name: object) -> bool:
+    """Whether ``name`` is a registered part of a network.
+
+    The registries' own look-up would import any dotted path, and some of mmdet's other models
+    run a config file or download when they are built.
+    """
+    if not isinstance(name, str):
+        return False
+    scope, _, bare = name.rpartition(".")
+    owners = {
+        "": (mmrotate.registry, mmengine.registry),
+        "mmrotate": (mmrotate.registry,),
+        "mmdet": (mmdet.registry,),
+    }
+    for owner in owners.get(scope, ()):
+        for registry in owner.MODELS, owner.TASK_UTILS:
+            if found := registry.module_dict.get(bare):
+                package, *path = found.__module__.split(".")
+                return (
+                    package not in ("mmdet", "mmrotate")
+                    or bare in _STOCK_DETECTORS
+                    or bool(_STOCK_PARTS & set(path))
+                )
+    return name in _OPERATORS
+
+
+def load_model(
+    weights: str | Path, description: dict[str, Any] | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The model, on the CPU and ready for inference, and its description: by default the file's own."""
+    checkpoint = read_checkpoint(weights)
+    description = description or stored_description(checkpoint, weights)
+    if description is None:
+        raise WeightsError(
+            f"{weights} does not say which model it is for. Give its config once: "
+            f"morcnn export {weights} --config CONFIG --out model.safetensors"
+        )
+    importlib.import_module("moon")  # registers the parts that the file may name
+    try:
+        cfg = ConfigDict(description["model"])
+        for node in nested_dicts(cfg):
+            node.pop("init_cfg", None)
+            if node.get("_scope_") not in (None, "mmrotate", "mmdet") or (
+                "type" in node and not _allowed(node["type"])
+            ):
+                raise WeightsError(
+                    f"{weights} names {node.get('type')!r}, which is not a registered part of a network. "
+                    "If it is your own, import the package that registers it first."
+                )
+        with DefaultScope.overwrite_default_scope("mmrotate"):
+            model = mmrotate.registry.MODELS.build(cfg)
+        description["classes"], description["input"] = (
+            list(map(str, description["classes"])),
+            dict(description["input"]),
+        )
+    except WeightsError:
+        raise
+    except Exception as error:  # a constructor can refuse a damaged config in any way
+        raise WeightsError(f"{weights}: its model cannot be built ({error!r}).") from error
+    load_weights(model, checkpoint, weights, description["classes"])
+    return model.eval().requires_grad_(False), description
