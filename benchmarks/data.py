@@ -29,7 +29,7 @@ from morcnn.evaluation.metric import RotatedAPMetric
 from morcnn.parallel import core_count
 
 
-def _scored_sample(rng: np.random.Generator, name: int) -> dict[str, Any]:
+def scored_sample(rng: np.random.Generator, name: int) -> dict[str, Any]:
     """17 objects, DroneVehicle's mean, and 40 detections near them."""
     boxes, labels = (
         rng.uniform([0, 0, 40, 15, -1.5], [640, 512, 90, 30, 1.5], (17, 5)),
@@ -63,7 +63,7 @@ def scoring(counts: tuple[int, ...] = (1500, 9000)) -> Iterator[Row]:
 
     for count in counts:
         rng, scores = np.random.default_rng(0), list[float]()
-        samples = [_scored_sample(rng, i) for i in range(count)]
+        samples = [scored_sample(rng, i) for i in range(count)]
         kinds = {"ours": RotatedAPMetric, "DOTAMetric": DOTAMetric}
         times = interleaved(
             {name: partial(score, kind, samples, scores) for name, kind in kinds.items()}, 1

@@ -126,7 +126,11 @@ def inference(model: Any, data: dict[str, Any], amp: bool = False) -> Callable[[
 def check_agreement() -> Iterator[Row]:
     """In float32, with every anchor and proposal sampled so that chance plays no part."""
     everything = {"train_cfg.rpn.sampler.num": 10**5, "train_cfg.rcnn.sampler.num": 400}
-    options = {"precision": "float32", "train_cfg.rpn_proposal.max_per_img": 200, **everything}
+    options: dict[str, Any] = {
+        "precision": "float32",
+        "train_cfg.rpn_proposal.max_per_img": 200,
+        **everything,
+    }
     for name, channels in (MORCNN, 6), ("roi-trans_r50_1x_dota", 3):
         ours = our_model(name, **options)
         stock = stock_model(

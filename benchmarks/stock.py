@@ -85,7 +85,7 @@ def _mmcv_alignment(self: Alignment, x: Tensor) -> Tensor:
         return mmcv.ops.deform_conv2d(x.to(offset.dtype), offset, self.weight, 1, 1)
 
 
-_PLAIN_FORWARDS = {
+_PLAIN_FORWARDS: dict[type, Any] = {
     DepthwiseConv: nn.Conv2d.forward,
     MapDropout: nn.Dropout.forward,
     Alignment: _mmcv_alignment,

@@ -40,7 +40,7 @@ def interleaved(
 
 def rows_of(work: str, times: Mapping[str, list[float]]) -> list[Row]:
     """Median (least to most). The first contender is ours."""
-    ours, rows = statistics.median(next(iter(times.values()))), []
+    ours, rows = statistics.median(next(iter(times.values()))), list[Row]()
     for name, values in times.items():
         median = statistics.median(values)
         scale, unit = (1000, "ms") if median < 1 else (1, "s")

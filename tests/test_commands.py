@@ -45,7 +45,7 @@ def test_the_weight_file_stands_alone(trained):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("train morcnn_tiny", "Did you mean morcnn_tiny_demo"),
+        ("train morcnn_tiny_dem", "Did you mean morcnn_tiny_demo"),
         ("train {tiny} --data-root {tmp}", "no such folder"),
         ("train {tiny} --data-root {scenes} --work-dir {trained}", "--resume"),
         ("train {tiny} --cfg-options lr", "KEY=VALUE"),

@@ -76,8 +76,8 @@ def test_sampling_fills_its_quotas(positives, background, expected):
     )
     samples = sampling.draw(sampler, assigned, Boxes.from_instances([instances(1)]))
     assert (samples.positive.sum(), (samples.labels == sampling.BACKGROUND).sum()) == expected
-    assert len(samples.index.unique()) == 32
-    assert (assigned[0, samples.index[samples.positive]] == 0).all()
+    assert len(samples.priors.unique()) == 32
+    assert (assigned[0, samples.priors[samples.positive]] == 0).all()
 
 
 def stock_twin(options, device):

@@ -101,9 +101,9 @@ def settings():
 
 def names():
     own = [r for r in vars(registry).values() if isinstance(r, mmengine.Registry)]
-    return {(r.name, name): r.get(name) for r in own for name in [*r.module_dict, *r.parent.module_dict]}
+    return {(r.name, name): r.get(name) for r in own for name in [*r.module_dict, *(r.parent or r).module_dict]}
 
-before, taken = settings(), names()
+taken, before = names(), settings()
 import morcnn, moon
 assert settings() == before
 assert taken.items() < names().items()

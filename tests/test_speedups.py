@@ -8,6 +8,7 @@ from helpers import batch, build_model, losses_of
 from mmdet.models.necks import FPN
 from torch import nn
 
+from morcnn.models import cpu_convolution
 from morcnn.models.layers import DepthwiseConv, MapDropout
 from morcnn.models.necks.pyramid import Pyramid
 
@@ -86,3 +87,17 @@ def test_pyramid_is_mmdets_fpn():
         [torch.randn(1, c, s, s + 1) for c, s in ((4, 19), (6, 10), (8, 5))],
     )
     torch.testing.assert_close(pyramid(maps), FPN.forward(pyramid, maps))
+
+
+@pytest.mark.parametrize(("stride", "bias"), [(1, True), (2, False)])
+def test_kernel_gradient_in_the_other_layout(stride, bias, monkeypatch):
+    monkeypatch.setattr(cpu_convolution, "_LEAST_ELEMENTS", 1)
+    conv = nn.Conv2d(5, 4, 3, stride, 1, bias=bias).to(memory_format=torch.channels_last)
+    x = torch.randn(2, 5, 9, 8).to(memory_format=torch.channels_last).requires_grad_()
+    with cpu_convolution._Interception():
+        y = conv(x)
+    assert "_Convolution" in y.grad_fn.name()
+    pull = torch.randn_like(y)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(z, [x, *conv.parameters()], pull) for z in (y, conv(x)))
+    )

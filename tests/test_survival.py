@@ -134,7 +134,8 @@ def test_two_processes_train_and_score_like_one(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    script = "import sys; from morcnn.cli import main; a = sys.argv[1:]; i = a.index('test'); sys.exit(main(a[:i]) or main(a[i:]))"
+    script = "import sys; from morcnn.cli import main; a = sys.argv[1:]; i = a.index('test')\n"
+    script += "sys.exit(main(a[:i]) or main(a[i:]))"
     common = ["moon_tiny_demo", "--data-root", tmp_path, "--work-dir", tmp_path]
     options = [
         "--cfg-options",

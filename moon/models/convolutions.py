@@ -6,6 +6,10 @@ from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 
+def _same_conv(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    return F.conv2d(x, kernel, bias, (1, 1), (kernel.shape[-1] // 2,) * 2, (1, 1), 1)
+
+
 @MODELS.register_module()
 class SeparableConv(nn.Sequential):
     """Depthwise 3x3, then pointwise. It starts as the identity."""
@@ -49,7 +53,8 @@ class AsymmetricConv(nn.Module):
         for conv, norm in zip(self.convs, self.norms, strict=True):
             assert isinstance(conv, nn.Conv2d)
             kernel, bias = conv.weight, conv.bias
-            if isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None:
+            if isinstance(norm, nn.BatchNorm2d):
+                assert norm.running_mean is not None and norm.running_var is not None
                 scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
                 kernel, bias = (
                     kernel * scale[:, None, None, None],
@@ -61,11 +66,7 @@ class AsymmetricConv(nn.Module):
         return sum(kernels[1:], kernels[0]), torch.stack(biases).sum(0)  # type: ignore[arg-type]
 
     def forward(self, x: Tensor) -> Tensor:
-        return (
-            self.unfolded(x)
-            if self.norm and self.training
-            else F.conv2d(x, *self.folded(), padding=1)
-        )
+        return self.unfolded(x) if self.norm and self.training else _same_conv(x, *self.folded())
 
 
 @MODELS.register_module()
@@ -84,4 +85,4 @@ class CrisscrossConv(nn.Module):
         return falling + rising.flip(-1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.conv2d(x, self.folded(), self.bias, padding=self.diagonals.shape[-1] // 2)
+        return _same_conv(x, self.folded(), self.bias)

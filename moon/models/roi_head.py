@@ -41,7 +41,9 @@ class MOONRoIHead(roi.BatchedRoIHead, CascadeRoIHead):
             raise ConfigError("The RoI learner needs reg_class_agnostic=True.")
         stages = [train_cfg] * 2 if isinstance(train_cfg, dict) else train_cfg
         uses = ["learner", "horizontal", *(["oriented"] if heads[1].get("decoupled") else [])]
-        projections = {use: MODELS.build(pooling) if pooling else nn.Identity() for use in uses}
+        projections: dict[str, Any] = {
+            use: MODELS.build(pooling) if pooling else nn.Identity() for use in uses
+        }
         if pooling:
             for head in heads:
                 head["in_channels"] = projections["learner"].weight.shape[1]
@@ -96,7 +98,7 @@ class MOONRoIHead(roi.BatchedRoIHead, CascadeRoIHead):
     def batch_loss(
         self, pyramid: Sequence[Tensor], proposals: Boxes, samples: Sequence[Any], side_maps: Any
     ) -> dict[str, Tensor]:
-        tables, losses = self._tables(pyramid, side_maps), {}
+        tables, losses = self._tables(pyramid, side_maps), dict[str, Tensor]()
         objects = Boxes.from_instances([sample.gt_instances for sample in samples])
         for stage, (head, assigner, sampler) in enumerate(
             zip(self.bbox_head, self.bbox_assigner, self.bbox_sampler, strict=True)
@@ -110,7 +112,7 @@ class MOONRoIHead(roi.BatchedRoIHead, CascadeRoIHead):
                 f"s{stage}.{name}": self.stage_loss_weights[stage] * x for name, x in parts.items()
             }
             if stage == 0:  # as in mmdet, the objects' own boxes do not pass on
-                proposed = chosen.index >= objects.boxes.shape[1] * sampler.add_gt_as_proposals
+                proposed = chosen.priors >= objects.boxes.shape[1] * sampler.add_gt_as_proposals
                 proposals = self._oriented(
                     rois, deltas, chosen.used & proposed, image_limits(samples, rois.device)
                 )

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     configs = {fold: options.config_from(args, fold=fold) for fold in args.folds}
-    from mmengine.dist import barrier, is_main_process
+    from mmengine.dist import is_main_process
 
     from morcnn.engine.runs import test, train
     from morcnn.evaluation.folds import format_folds, summarise_folds
@@ -33,7 +33,6 @@ def run(args: argparse.Namespace) -> None:
         if args.overwrite:
             (folder / "metrics.json").unlink(missing_ok=True)
         weights = train(cfg, overwrite=args.overwrite)
-        barrier()
         reports[fold] = test(cfg, weights)
     if is_main_process():
         summary = summarise_folds(reports)

@@ -120,15 +120,26 @@ def stack_images(
                 interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR,
             )
         parts.append(part[border : height - border, border : width - border])
-    if len(parts) == 1:
-        return parts[0]
-    dtype = np.result_type(*parts)
-    stack = np.empty((*parts[0].shape[:2], 6), dtype)
-    # Several times faster than np.concatenate, which copies three bytes at a time.
+    return parts[0] if len(parts) == 1 else stacked(parts)
+
+
+# OpenCV moves channels several times faster than NumPy, which copies three bytes at a time.
+_SAME_CHANNELS = np.arange(6).repeat(2).tolist()
+
+
+def stacked(pair: Sequence[np.ndarray]) -> np.ndarray:
+    """Two (H, W, 3) images -> (H, W, 6)."""
+    stack = np.empty((*pair[0].shape[:2], 6), np.result_type(*pair))
     cv2.mixChannels(
-        [part.astype(dtype, copy=False) for part in parts], [stack], np.arange(6).repeat(2).tolist()
+        [part.astype(stack.dtype, copy=False) for part in pair], [stack], _SAME_CHANNELS
     )
     return stack
+
+
+def unstacked(stack: np.ndarray) -> list[np.ndarray]:
+    pair = [np.empty((*stack.shape[:2], 3), stack.dtype) for _ in range(2)]
+    cv2.mixChannels([stack], pair, _SAME_CHANNELS)
+    return pair
 
 
 def read_stack(

@@ -32,7 +32,7 @@ class Labels(NamedTuple):
     def empty(cls) -> "Labels":
         return cls(np.zeros((0, 5), np.float32), np.zeros(0, np.int64), np.zeros(0, bool))
 
-    def select(self, which: np.ndarray | slice) -> "Labels":
+    def select(self, which: np.ndarray | np.bool_ | slice) -> "Labels":
         return Labels(self.boxes[which], self.classes[which], self.difficult[which])
 
 

@@ -164,13 +164,13 @@ class Splitter:
         for scale in dict.fromkeys(self.scales):
             side, overlap = int(self.size / scale), int(self.overlap / scale)
             tiles += [Tile(stem, side, x, y) for x, y in tile_origins(size, side, overlap)]
-        for i, path in enumerate(files[:count]):
-            image = read_image(path)
+        for i, file in enumerate(files[:count]):
+            image = read_image(file)
             if image.dtype != np.uint8 and not (
                 self.suffix == ".tif" or (self.suffix, image.dtype) == (".png", np.uint16)
             ):
                 raise DataError(
-                    f"{path}: {self.suffix} cannot hold {image.dtype} pixels; use --format tif"
+                    f"{file}: {self.suffix} cannot hold {image.dtype} pixels; use --format tif"
                 )
             for tile in tiles:
                 with replacing(self._paths(tile.name)[i]) as temporary:

@@ -27,7 +27,7 @@ def agreement(visible: Labels, infrared: Labels) -> Counter[str]:
     same = (
         visible.classes[iou.argmax(0)[matched]] == infrared.classes[matched]
         if matched.any()
-        else matched[:0]
+        else np.zeros(0, bool)
     )
     counts = same, ~same, ~matched, added, (iou[added][:, ~matched] > 0.3).any(1)
     return Counter({name: int(which.sum()) for name, which in zip(AGREEMENTS, counts, strict=True)})

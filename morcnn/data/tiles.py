@@ -44,4 +44,4 @@ def tile_origins(size: tuple[int, int], side: int, overlap: int) -> list[tuple[i
         step, last = side - overlap, max(0, length - side)
         return [min(i * step, last) for i in range(math.ceil(last / step) + 1)]
 
-    return list(itertools.product(*map(starts, size)))
+    return list(itertools.product(starts(size[0]), starts(size[1])))

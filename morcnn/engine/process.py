@@ -1,5 +1,6 @@
 """Settings for a process that is ours alone. Commands apply them; importing morcnn never does."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -32,6 +33,7 @@ def fit_to_machine(cfg: Config) -> None:
     gpu = torch.cuda.is_available()
     if cfg.get("launcher") == "pytorch" and not gpu and not torch.distributed.is_initialized():
         torch.distributed.init_process_group("gloo")
+        atexit.register(torch.distributed.destroy_process_group)  # or its threads abort the exit
     for loader in filter(None, map(cfg.get, LOADERS)):
         loader.setdefault("pin_memory", gpu)
         # On a CPU the model needs every core, and loading is a sliver of the work.

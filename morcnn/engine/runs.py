@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import Config
-from mmengine.dist import is_main_process
+from mmengine.dist import barrier, is_main_process
 from mmengine.evaluator import DumpResults
 from mmengine.hooks import Hook
 
@@ -86,6 +86,7 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
     if is_main_process():
         save_weights(path, runner.bare_model.state_dict(), runner.description)
         runner.logger.info(f"The inference weights are in {path}")
+    barrier()
     return path
 
 
@@ -112,4 +113,5 @@ def test(
         for metric in metrics:
             if getattr(metric, "report", None):
                 draw_test(metric, Path(cfg.work_dir))
+    barrier()
     return report

@@ -49,7 +49,7 @@ def describe_model(
     model.pop("precision", None)  # the choice belongs to the machine that runs the weights
     loaders = "test_dataloader", "val_dataloader"
     dataset = next(iter(dataset_configs(cfg, loaders)), {})
-    resize = next(
+    resize: dict[str, Any] = next(
         (step for step in dataset.get("pipeline", ()) if "Resize" in str(step["type"])), {}
     )
     reading = {key: dataset.get(key) for key in ("frame", "infrared_range")}

@@ -39,7 +39,7 @@ def draw_boxes(
             image[..., ::-1].astype(np.uint8), None, fx=zoom, fy=zoom, interpolation=method
         )
         outlines = box_corners(boxes) * zoom
-        strokes = (
+        strokes: list[tuple[np.ndarray, tuple[int, ...], int]] = (
             []
             if truth is None
             else [(quad, (255, 255, 255), 1) for quad in box_corners(truth) * zoom]

@@ -81,7 +81,7 @@ def _deal(files: list[Path], families: tuple[tuple[str, ...], ...], hands: int) 
 def translation_units(sources: Path, cuda: bool) -> dict[str, list[Path]]:
     """Each unit's file name and the sources that it includes, the slowest units first."""
     root = sources / "pytorch"
-    units = {}
+    units: dict[str, list[Path]] = {}
     if cuda:
         hands = _deal(list(root.glob("cuda/*.cu")), _CUDA_FAMILIES, _CUDA_UNITS)
         units |= {f"cuda{i}.cu": hand for i, hand in enumerate(hands)}

@@ -41,6 +41,9 @@ def _bands(raster: Any) -> list[int]:
 
 
 class RasterScene:
+    crs: Any
+    transform: Any
+
     def __init__(
         self,
         rasters: Sequence[Any],

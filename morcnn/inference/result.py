@@ -77,7 +77,7 @@ class Result:
         from rasterio.warp import transform
 
         (a, b, c, d, e, f), (x, y) = self.transform[:6], self.corners.reshape(-1, 2).T
-        rings = np.transpose(
+        rings: np.ndarray = np.transpose(
             transform(self.crs, "EPSG:4326", a * x + b * y + c, d * x + e * y + f)
         ).reshape(-1, 4, 2)
         rings[..., 0] = np.unwrap(

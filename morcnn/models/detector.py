@@ -10,6 +10,7 @@ from torch import Tensor
 
 from morcnn.errors import ConfigError
 from morcnn.models.backbones.pretrained import load_pretrained
+from morcnn.models.cpu_convolution import quick_kernel_gradients
 from morcnn.models.graphs import GraphCache
 from morcnn.models.heads.batches import Boxes, image_limits
 from morcnn.models.heads.roi import BatchedRoIHead, detections
@@ -66,7 +67,8 @@ class BatchedDetector(TwoStageDetector):
     ) -> dict[str, Tensor]:
         samples, device = batch_data_samples, batch_inputs.device
         with computing_in(self.precision, device):
-            pyramid, maps = self._replayed_features(batch_inputs)
+            with quick_kernel_gradients(batch_inputs):
+                pyramid, maps = self._replayed_features(batch_inputs)
             rpn = RegionProposer(self.rpn_head, pyramid, image_limits(samples, device))
             losses = rpn.loss(Boxes.from_instances([sample.gt_instances for sample in samples]))
             proposals = rpn.propose(self.train_cfg.get("rpn_proposal", self.test_cfg.rpn))

@@ -111,7 +111,7 @@ class GraphCache:
         self, function: Callable[[Tensor], Any], parts: Sequence[nn.Module], images: Tensor
     ) -> Any:
         """``function(images)``, whose parameters are all in ``parts``."""
-        if not images.is_cuda or torch.__version__ < (2, 6) or torch.compiler.is_compiling():
+        if not images.is_cuda or torch.__version__ < "2.6" or torch.compiler.is_compiling():
             return function(images)
         if images.requires_grad or images[:, 0].numel() > _MOST_PIXELS:
             return function(images)

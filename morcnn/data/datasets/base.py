@@ -68,7 +68,11 @@ class CheckedDataset(BaseDataset):
         )
         self.split, self.label_set, self.skip_bad = split, label_set, skip_bad
         self.ids = base.pop("ann_file", None) or ids
-        self.reading = {"border": border, "frame": frame, "infrared_range": infrared_range}
+        self.reading: dict[str, Any] = {
+            "border": border,
+            "frame": frame,
+            "infrared_range": infrared_range,
+        }
         self.notes: Notes = Counter()
         self.problems: list[str] = []
         super().__init__(data_root=str(data_root), metainfo=metainfo, **base)

@@ -19,7 +19,7 @@ class TwoStreamDroneVehicleDataset(TwoStreamDataset):
     ALIASES = {"feright car": "freight-car", "feright": "freight-car", "truvk": "truck", "*": None}
 
     def __init__(self, data_root: str | Path, **options: Any) -> None:
-        released = {
+        released: dict[str, Any] = {
             "visible": "{split}/{split}img",
             "infrared": "{split}/{split}imgr",
             "labels": {"visible": "{split}/{split}label", "infrared": "{split}/{split}labelr"},

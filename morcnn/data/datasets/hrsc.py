@@ -22,7 +22,10 @@ class CheckedHRSCDataset(FolderDataset):
     FORMATS = {"hrsc": (read_hrsc, ".xml")}
 
     def __init__(self, data_root: str | Path, *, split: str = "trainval", **options: Any) -> None:
-        released = {"image_folders": ["FullDataSet/AllImages"], "labels": "FullDataSet/Annotations"}
+        released: dict[str, Any] = {
+            "image_folders": ["FullDataSet/AllImages"],
+            "labels": "FullDataSet/Annotations",
+        }
         super().__init__(data_root, split=split, label_format="hrsc", **(released | options))
 
     def entries(self) -> list[Entry]:

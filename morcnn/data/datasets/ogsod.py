@@ -19,7 +19,7 @@ class TwoStreamOGSODDataset(TwoStreamDataset):
     METAINFO = {"classes": ("bridge", "storage_tank", "harbor")}
 
     def __init__(self, data_root: str | Path, **options: Any) -> None:
-        released = {
+        released: dict[str, Any] = {
             "visible": "OGSOD-1.0/rgb/images/{split}",
             "infrared": "OGSOD-1.0/sar/images/{split}",
             "labels": "OGSOD-1.0(obb_label)/{split}/labelTxt",

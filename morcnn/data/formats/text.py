@@ -45,7 +45,8 @@ def parse_rows(path: str | Path, parse: Callable[[list[str]], T | None]) -> list
 
     Headers are skipped: ``key:value`` lines, and opening lines in which no field is a number.
     """
-    rows, started = [], False
+    rows: list[T] = []
+    started = False
     for number, line in lines(path):
         fields = _FIELD.findall(line)
         if not _NUMBER.match(fields[0]):

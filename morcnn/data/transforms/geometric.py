@@ -10,6 +10,7 @@ from mmcv.transforms import BaseTransform
 from mmrotate.registry import TRANSFORMS
 from numpy.typing import ArrayLike
 
+from morcnn.data.images import stacked, unstacked
 from morcnn.data.labels import Labels
 from morcnn.data.transforms.results import Results, get_targets, set_targets
 from morcnn.errors import ConfigError
@@ -125,6 +126,8 @@ class TwoStreamPolyRandomRotate(BaseTransform):
             return np.column_stack([turn, point - turn @ point])
 
         def warp(image: np.ndarray) -> np.ndarray:  # OpenCV counts from the first pixel's centre
+            if image.shape[2:] == (6,):  # it has fast code for up to four channels
+                return stacked([warp(part) for part in unstacked(image)])
             return cv2.warpAffine(image, about(centre - 0.5), (width, height))
 
         results.setdefault("picture_mask", np.full((height, width), 255, np.uint8))

@@ -28,7 +28,7 @@ def sample_rois(
         boxes, valid = torch.cat([own, boxes], 1), torch.cat([objects.valid, valid], 1)
     assigned = assign(assigner, hull(boxes) if upright else boxes, valid, objects)
     samples = draw(sampler, assigned, objects)
-    return take(boxes, samples.index), samples
+    return take(boxes, samples.priors), samples
 
 
 def check_stage(extractor: Any, head: Any) -> None:

@@ -95,8 +95,8 @@ class RegionProposer:
         head, anchors = self.head, self.anchors.expand(len(self.limits), -1, -1)
         assigned = assign(head.assigner, anchors, self.usable_anchors(), objects)
         samples = draw(head.sampler, assigned, objects)
-        logits, deltas = self._predict_at(samples.index)
-        priors = from_upright(self.anchors[samples.index])
+        logits, deltas = self._predict_at(samples.priors)
+        priors = from_upright(self.anchors[samples.priors])
         return {
             "loss_rpn_cls": class_loss(head, logits, samples.positive[..., None].long(), samples),
             "loss_rpn_bbox": box_loss(head, priors, deltas, samples),

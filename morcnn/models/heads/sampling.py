@@ -18,7 +18,8 @@ _PAIRS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 25}
 class Samples(NamedTuple):
     """The priors chosen for a loss, (B, K), positives first."""
 
-    index: Tensor
+    priors: Tensor
+    """Their indices."""
     targets: Tensor
     """(B, K, 5): a positive's object."""
     labels: Tensor

@@ -48,7 +48,7 @@ class ModalitySupervision(BaseModule):
         }
         self.bbox_head = MODELS.build({"type": "mmdet.Shared2FCBBoxHead", **settings})
         width = self.bbox_head.in_channels
-        self.laterals = nn.ModuleList(nn.Conv2d(c, width, 1, bias=False) for c in in_channels)
+        self.laterals: Any = nn.ModuleList(nn.Conv2d(c, width, 1, bias=False) for c in in_channels)
 
     def forward(
         self, maps: Sequence[Tensor], extractor: Any, rois: Tensor, samples: Samples
@@ -58,7 +58,7 @@ class ModalitySupervision(BaseModule):
         first, second = head.shared_fcs
         # (out, bins, channels), the order in which pooled features lie in memory.
         weight = autocast_type(first.weight).unflatten(1, (head.in_channels, -1)).mT.contiguous()
-        level = torch.zeros_like(samples.index)
+        level = torch.zeros_like(samples.priors)
         hidden = []
         for lateral, x, stride in zip(self.laterals, maps, extractor.featmap_strides, strict=True):
             # A lateral commutes with pooling, so a narrow map is pooled as it is and its

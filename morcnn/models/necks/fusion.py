@@ -69,16 +69,27 @@ class SelectiveFusion(nn.Module):
 
 @MODELS.register_module()
 class SMFF(nn.Module):
-    """Selective multimodal feature fusion. Each level keeps its width, ``in_channels``."""
+    """Selective multimodal feature fusion. Each level keeps its width, ``in_channels``.
+
+    Args:
+        start_level: levels before it are left out, for pyramids that do not use them.
+    """
 
     def __init__(
-        self, *, in_channels: Sequence[int] = (64, 128, 320, 512), reduction: int = 16
+        self,
+        *,
+        in_channels: Sequence[int] = (64, 128, 320, 512),
+        reduction: int = 16,
+        start_level: int = 0,
     ) -> None:
         super().__init__()
-        self.levels = nn.ModuleList(SelectiveFusion(c, reduction) for c in in_channels)
+        self.start_level = start_level
+        self.levels = nn.ModuleList(
+            SelectiveFusion(c, reduction) for c in in_channels[start_level:]
+        )
 
     def forward(self, streams: StreamMaps) -> tuple[Tensor, ...]:
-        levels = zip(self.levels, streams, strict=True)
+        levels = zip(self.levels, streams[self.start_level :], strict=True)
         return tuple(in_layout_of(pair[0], fuse(*pair)) for fuse, pair in levels)
 
 
