@@ -21,15 +21,19 @@ def main() -> None:
     from morcnn.engine.process import tune_process
     from morcnn.parallel import core_count
 
-    def networks(*methods: str, **shape: object) -> Iterable[Row]:
+    def networks(*methods: str, rounds: int = 0, **shape: object) -> Iterable[Row]:
         for method in methods:
             for training in True, False:
-                yield from models.compare(method, training, args.rounds, **shape)  # type: ignore[arg-type]
+                yield from models.compare(method, training, rounds or args.rounds, **shape)  # type: ignore[arg-type]
 
     def other_sizes() -> Iterable[Row]:
-        yield from networks("MO R-CNN", size=(256, 256), batch=8 if models.GPU else 1, objects=0)
+        yield from networks(
+            "MO R-CNN", rounds=3, size=(256, 256), batch=8 if models.GPU else 1, objects=0
+        )
         if models.GPU:
-            yield from networks("MO R-CNN", size=(2048, 2048), batch=1, objects=1000)
+            yield from networks(
+                "MO R-CNN", rounds=3, size=(2048, 2048), batch=1, objects=300, together=False
+            )
 
     parts: dict[str, Callable[[Path], Iterable[Row]]] = {
         "agreement": lambda _: models.check_agreement(),

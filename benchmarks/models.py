@@ -189,7 +189,9 @@ def compare(
     size: tuple[int, int] | None = None,
     batch: int = 0,
     objects: int = -1,
+    together: bool = True,
 ) -> Iterator[Row]:
+    """Contenders too large to share a GPU are not timed ``together`` but one after another."""
     usual_size, usual_objects = ((640, 512), 17) if method == "MO R-CNN" else ((1024, 1024), 50)
     size, objects, batch = (
         size or usual_size,
@@ -198,7 +200,10 @@ def compare(
     )
     work = f"{method} {'training step' if training else 'inference'}, {batch} x {size[0]}x{size[1]}"
     work += f", {objects} objects" if objects != usual_objects else ""
-    calls, memory = {}, {}
+    calls, memory, times, too_large = {}, {}, dict[str, list[float]](), []
+    warm_up = int(
+        training and not GPU
+    )  # the others have run already, to set a threshold or for memory
     for name, maker in _contenders(method).items():
 
         def make(name: str = name, maker: Maker = maker) -> Callable[[], object]:
@@ -212,13 +217,20 @@ def compare(
                 training_step(model, data, adam, amp) if training else inference(model, data, amp)
             )
 
-        if GPU:
-            calls[name], memory[name] = peak_gigabytes(make, 6 if name.startswith("ours") else 2)
-        else:
-            calls[name] = make()
-    # Inference has run once already, to set its threshold.
-    for row in rows_of(work, interleaved(calls, rounds, warm_up=2 if GPU else int(training))):
+        try:
+            if GPU:
+                calls[name], memory[name] = peak_gigabytes(
+                    make, 6 if name.startswith("ours") else 2
+                )
+            else:
+                calls[name] = make()
+            if not together:
+                times |= interleaved({name: calls.pop(name)}, rounds, warm_up)
+        except torch.cuda.OutOfMemoryError:
+            too_large.append(Row(work, name, "out of memory"))
+    for row in rows_of(work, times or interleaved(calls, rounds, warm_up)):
         yield row._replace(figure=f"{row.figure}, {memory[row.contender]:.1f} GB") if GPU else row
+    yield from too_large
 
 
 def memory_limits() -> Iterator[Row]:

@@ -101,7 +101,7 @@ def settings():
 
 def names():
     own = [r for r in vars(registry).values() if isinstance(r, mmengine.Registry)]
-    return {(r.name, name): r.get(name) for r in own for name in [*r.module_dict, *(r.parent or r).module_dict]}
+    return {(r.name, n): r.get(n) for r in own for n in {*r.module_dict, *(r.parent or r).module_dict}}
 
 taken, before = names(), settings()
 import morcnn, moon

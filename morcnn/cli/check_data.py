@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     from morcnn.engine.config import LOADERS, build_dataset
     from morcnn.files import write_json
 
-    MMLogger.get_instance("check-data", log_level="WARNING")
+    MMLogger.get_instance(f"check-data-{id(args)}", log_level="WARNING")  # the report says it all
     out, reports, failed = args.out or Path(cfg.work_dir, "check-data"), {}, False
     for loader in filter(cfg.get, LOADERS):
         name = loader.removesuffix("_dataloader")

@@ -148,9 +148,8 @@ class CheckedDataset(BaseDataset):
         if self.test_mode or not (self.filter_cfg or {}).get("filter_empty_gt"):
             return self.data_list
         kept = [s for s in self.data_list if any(len(x.boxes) for x in s["annotations"].values())]
-        print_log(
-            f"  {len(self.data_list) - len(kept):,} samples with no objects left out", "current"
-        )
+        if dropped := len(self.data_list) - len(kept):
+            print_log(f"  {dropped:,} samples with no objects left out", "current")
         return kept
 
     def get_cat_ids(self, idx: int) -> list[int]:
