@@ -11,6 +11,7 @@ from morcnn import RotatedAPMetric
 from morcnn.data.labels import Labels
 from morcnn.data.survey import agreement
 from morcnn.errors import ConfigError
+from morcnn.evaluation import average_precision
 from morcnn.evaluation.folds import summarise_folds
 from morcnn.evaluation.plots import confusion_matrix, mistakes
 from morcnn.evaluation.results import image_result
@@ -58,6 +59,7 @@ def score(samples, metric):
 @pytest.mark.parametrize("mode", ["11points", "area"])
 @pytest.mark.parametrize("thresholds", [[0.5], [0.3, 0.75]])
 def test_it_equals_dota_metric(mode, thresholds, monkeypatch):
+    monkeypatch.setattr(average_precision, "_PAIRS_AT_ONCE", 50)
     monkeypatch.setattr(
         mean_ap, "get_context", lambda _: dummy
     )  # threads, to save starting processes

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from morcnn.data.labels import Labels
-from morcnn.ops.iou import nearby_pairs, paired_iou
+from morcnn.ops.iou import paired_iou
 
 PROTOCOLS = {"11points": "VOC07 11-point", "area": "all-point"}
+_PAIRS_AT_ONCE = 1 << 18
 
 
 class Detections(NamedTuple):
@@ -19,31 +20,49 @@ class Detections(NamedTuple):
     labels: np.ndarray
 
 
+def _overlaps(
+    boxes: np.ndarray, groups: np.ndarray, objects: np.ndarray, object_groups: np.ndarray
+) -> list[np.ndarray]:
+    """Box indices, object indices and IoUs of the pairs of one group that may overlap.
+
+    Objects are sorted by group and x, so that a box's candidates are one run of them.
+    """
+    radii, object_radii = (np.hypot(own[:, 2], own[:, 3]) / 2 for own in (boxes, objects))
+    largest = np.zeros(1 + max(groups.max(initial=0), object_groups.max(initial=0)))
+    np.maximum.at(largest, object_groups, object_radii)
+    keys = object_groups + 1j * objects[:, 0]  # complex numbers sort by their real part first
+    order, reach = np.argsort(keys), radii + largest[groups]
+    first, end = (
+        np.searchsorted(keys[order], groups + 1j * (boxes[:, 0] + side * reach)) for side in (-1, 1)
+    )
+    counts, parts = end - first, []
+    cuts = np.searchsorted(counts.cumsum(), np.arange(_PAIRS_AT_ONCE, counts.sum(), _PAIRS_AT_ONCE))
+    for chunk in np.split(np.arange(len(boxes)), cuts):
+        i = np.repeat(chunk, counts[chunk])
+        j = order[np.arange(len(i)) + np.repeat(end[chunk] - counts[chunk].cumsum(), counts[chunk])]
+        near = np.hypot(*(boxes[i, :2] - objects[j, :2]).T) < radii[i] + object_radii[j]
+        i, j = i[near], j[near]
+        parts.append(
+            (i, j, paired_iou(torch.from_numpy(boxes[i]), torch.from_numpy(objects[j])).numpy())
+        )
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
 class Matches:
     """Every detection of a data set, best first, with the object of its class that it overlaps most."""
 
     def __init__(self, detections: Sequence[Detections], truths: Sequence[Labels]) -> None:
         found = Detections(*map(np.concatenate, zip(*detections, strict=True)))
         self.truth = Labels(*map(np.concatenate, zip(*truths, strict=True)))
-        boxes, objects = (
-            torch.from_numpy(found.boxes).double(),
-            torch.from_numpy(self.truth.boxes).double(),
+        images = np.arange(len(truths)) * (
+            1 + max(found.labels.max(initial=0), self.truth.classes.max(initial=0))
         )
-        pairs, first, first_object = [], 0, 0
-        for own, truth in zip(detections, truths, strict=True):
-            end, end_object = first + len(own.scores), first_object + len(truth.classes)
-            i, j = (
-                x.numpy() for x in nearby_pairs(boxes[first:end], objects[first_object:end_object])
-            )
-            same = own.labels[i] == truth.classes[j]
-            pairs.append(np.stack([i[same] + first, j[same] + first_object]))
-            first, first_object = end, end_object
-        i, j = np.concatenate(pairs, 1)
-        parts = [slice(start, start + (1 << 18)) for start in range(0, len(i) + 1, 1 << 18)]
-        overlaps = np.concatenate(
-            [paired_iou(boxes[i[part]], objects[j[part]]).numpy() for part in parts]
+        groups = np.repeat(images, [len(own.labels) for own in detections]) + found.labels
+        object_groups = np.repeat(images, [len(own.classes) for own in truths]) + self.truth.classes
+        i, j, overlaps = _overlaps(
+            found.boxes.astype(float), groups, self.truth.boxes.astype(float), object_groups
         )
-        iou, nearest = np.zeros(first), np.full(first, first_object)
+        iou, nearest = np.zeros(len(groups)), np.full(len(groups), len(object_groups))
         np.maximum.at(iou, i, overlaps)
         best = (overlaps == iou[i]) & (overlaps > 0)
         np.minimum.at(nearest, i[best], j[best])

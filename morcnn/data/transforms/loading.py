@@ -48,13 +48,15 @@ class TwoStreamPackInputs(PackDetInputs):
 
     def __init__(self, meta_keys: Sequence[str] = ()) -> None:
         own = "img_id", "img_path", "source", "split", "label_set", "label_scale", "whole"
-        super().__init__((*own, "ori_shape", "img_shape", "scale_factor", *meta_keys))
+        super().__init__(meta_keys=())  # mmdet 3.0 would insist on every key
+        self.optional_keys = (*own, "ori_shape", "img_shape", "scale_factor", *meta_keys)
 
     def transform(self, results: Results) -> dict[str, Any]:
         packed = super().transform({key: value for key, value in results.items() if key != "img"})
         # Channels stay last in memory, which is how the model wants them.
         packed["inputs"] = torch.from_numpy(np.ascontiguousarray(results["img"])).permute(2, 0, 1)
         sample = packed["data_samples"]
+        sample.set_metainfo({key: results[key] for key in self.optional_keys if key in results})
         for name, labels in results.get("label_sets", {}).items():
             boxes, classes, _ = labels.select(~labels.difficult)
             instances = InstanceData(bboxes=RotatedBoxes(boxes), labels=torch.from_numpy(classes))
