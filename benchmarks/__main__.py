@@ -35,6 +35,11 @@ def main() -> None:
                 "MO R-CNN", rounds=3, size=(2048, 2048), batch=1, objects=300, together=False
             )
 
+    def predicting(folder: Path) -> Iterable[Row]:
+        from benchmarks import prediction  # needs the onnx extra
+
+        return prediction.predicting(folder)
+
     parts: dict[str, Callable[[Path], Iterable[Row]]] = {
         "agreement": lambda _: models.check_agreement(),
         "morcnn": lambda _: networks("MO R-CNN"),
@@ -42,6 +47,7 @@ def main() -> None:
         "sizes": lambda _: other_sizes(),
         "memory": lambda _: models.memory_limits() if models.GPU else (),
         "run": lambda folder: data.whole_run(folder) if models.GPU else (),
+        "predicting": predicting,
         "scoring": lambda _: data.scoring(),
         "loading": data.loading,
         "opening": data.opening,
@@ -49,7 +55,9 @@ def main() -> None:
         "starting": lambda _: data.starting(),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument(
+        "--only", nargs="+", choices=parts, default=[p for p in parts if p != "predicting"]
+    )
     parser.add_argument("--rounds", type=int, default=15 if models.GPU else 3)
     parser.add_argument("--dota", type=Path, metavar="DIR", help="split these images and labelTxt")
     args = parser.parse_args()

@@ -2,11 +2,13 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import TypeVar
 
+import cv2
 from tqdm import tqdm
 
 T = TypeVar("T")
@@ -31,8 +33,14 @@ def parallel_map(
     if serial or workers < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
         yield from tqdm(map(work, items), **progress)
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"))
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)  # its threads would not survive the fork
+    leave_ctrl_c_to_the_parent = signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    pool = ProcessPoolExecutor(
+        workers, multiprocessing.get_context("fork"), *leave_ctrl_c_to_the_parent
+    )
     try:
         yield from tqdm(pool.map(work, items), **progress)
     finally:
         pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(threads)

@@ -1,12 +1,15 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from helpers import run, write, write_noise
 
+from morcnn import Detector
 from morcnn.checkpoints import read_checkpoint
 from morcnn.cli import demo
+from morcnn.data.images import write_image
 from morcnn.engine.config import load_config
 
 TINY = "morcnn_tiny_demo"
@@ -53,6 +56,11 @@ def test_the_weight_file_stands_alone(trained):
         ("train {tiny} --cfg-options model.fusion.depth=1", "unexpected keyword"),
         ("train morcnn_lsk-s_3x_vedai", "Train that model first"),
         ("test {tiny} {tmp}/absent.pth", "no such file"),
+        (
+            "test {tiny} {weights} --data-root {scenes} --cfg-options "
+            "model.data_preprocessor.modality=visible",
+            "trained with modality None",
+        ),
         (
             "test {tiny} {weights} --data-root {scenes} --cfg-options model.neck.type=mmdet.FPN",
             "another model",
@@ -128,3 +136,34 @@ def test_the_demo_leaves_its_files(method, tmp_path, monkeypatch):
 def test_doctor(capsys):
     assert run("doctor") == 0
     assert "ops on cpu   work" in capsys.readouterr().out
+
+
+def test_a_narrow_thermal_range_is_found_and_travels_with_the_weights(tmp_path):
+    for stem in "abc":
+        write_noise(tmp_path / "visible" / f"{stem}.png")
+        write_image(
+            tmp_path / "infrared" / f"{stem}.png",
+            np.random.randint(7000, 8001, (48, 64)).astype(np.uint16),
+        )
+        write(tmp_path / "labels" / f"{stem}.txt", "10 10 30 10 30 20 10 20 object")
+    small = (
+        "train_cfg.max_epochs=1",
+        "train_dataloader.dataset.pipeline.2.scale=64",
+        "test_dataloader.dataset.pipeline.1.scale=64",
+    )
+    common = "--data-root", tmp_path, "--work-dir", tmp_path, "--cfg-options", *small
+    assert run("train", "morcnn_tiny_own", *common) == 0
+    stored = Detector(tmp_path / "model.safetensors").infrared_range
+    assert stored == pytest.approx([6900, 8100], abs=5)
+    assert (
+        run(
+            "test",
+            "morcnn_tiny_own",
+            tmp_path / "epoch_1.pth",
+            "--out",
+            tmp_path / "o.pkl",
+            *common,
+        )
+        == 0
+    )
+    assert pickle.loads((tmp_path / "o.pkl").read_bytes())[0]["source"]["infrared_range"] == stored

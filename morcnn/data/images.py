@@ -68,14 +68,13 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 def to_levels(image: np.ndarray, value_range: Sequence[float] | None, name: object) -> np.ndarray:
     """Scale ``value_range``, by default all that the type can hold, to 0..255 without rounding."""
-    if value_range is None:
-        if image.dtype == np.uint8:
-            return image
-        if image.dtype != np.uint16:
-            raise DataError(
-                f"{name}: {image.dtype} pixels have no range of their own. Save them as 8 or "
-                "16 bits or, for infrared, state infrared_range=(low, high)."
-            )
+    if image.dtype == np.uint8 and (value_range is None or value_range[1] > 255):
+        return image  # a range meant for deeper images does not apply
+    if value_range is None and image.dtype != np.uint16:
+        raise DataError(
+            f"{name}: {image.dtype} pixels have no range of their own. Save them as 8 or "
+            "16 bits or, for infrared, state infrared_range=(low, high)."
+        )
     low, high = value_range or (0, 65535)
     return np.nan_to_num((image.astype(np.float32) - low) * (255 / (high - low))).clip(0, 255)
 

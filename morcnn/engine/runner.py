@@ -16,7 +16,7 @@ from mmengine.runner import Runner
 
 from morcnn.checkpoints import read_checkpoint
 from morcnn.engine.config import class_names
-from morcnn.engine.weights import describe_model, load_weights, measure_inputs
+from morcnn.engine.weights import check_same_meaning, describe_model, load_weights, measure_inputs
 from morcnn.errors import MissingFolder, TrainingError, WeightsError
 from morcnn.files import replacing
 
@@ -160,6 +160,8 @@ class SafeRunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         fine_tune = self._train_loop is not None and filename == self._load_from
         load_weights(self.bare_model, checkpoint, filename, self.classes, fine_tune=fine_tune)
+        if not fine_tune:
+            check_same_meaning(checkpoint, filename, self.cfg.model)
         if "message_hub" in checkpoint:
             checkpoint["message_hub"]["log_scalars"] = {}
         if self._train_loop is not None and "dataset_meta" in checkpoint.get("meta", {}):

@@ -10,14 +10,15 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.evaluator import DumpResults
 from mmengine.hooks import Hook
 
-from morcnn.checkpoints import local_copy
+from morcnn.checkpoints import local_copy, read_checkpoint
 from morcnn.engine.config import drop_pretrained
 from morcnn.engine.hooks import TrainingCurves
+from morcnn.engine.infrared import fit_infrared_range, use_infrared_range
 from morcnn.engine.loop import ResumableTrainLoop
 from morcnn.engine.optimizer import GuardedOptimWrapper
 from morcnn.engine.process import fit_to_machine
 from morcnn.engine.runner import SafeRunner, saved_checkpoints
-from morcnn.engine.weights import save_weights
+from morcnn.engine.weights import save_weights, stored_description
 from morcnn.errors import ConfigError, WeightsError
 from morcnn.evaluation.plots import draw_test
 from morcnn.evaluation.report import Report
@@ -72,6 +73,7 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
     """Train in ``cfg.work_dir``, and return the path of the inference weights."""
     cfg = _without(cfg)
     replaced = _choose_start(cfg, overwrite)
+    fit_infrared_range(cfg)
     if cfg.train_cfg.get("type") == "EpochBasedTrainLoop":
         cfg.train_cfg.type = ResumableTrainLoop.__name__
     if cfg.optim_wrapper.get("type", "OptimWrapper") == "OptimWrapper":
@@ -94,11 +96,11 @@ def test(
     cfg: Config, weights: str | Path, *, dump: str | None = None, hooks: Sequence[Hook] = ()
 ) -> Report:
     """Score ``weights`` on the test set, and write the report to ``cfg.work_dir/metrics.json``."""
-    if not local_copy(weights).is_file():
-        raise WeightsError(f"{weights}: no such file.")
+    description = stored_description(read_checkpoint(weights), weights) or {}
     training = "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler"
     cfg = _without(cfg, *training, "val_dataloader", "val_cfg", "val_evaluator")
     cfg.load_from, cfg.resume = str(weights), False
+    use_infrared_range(cfg, description.get("input", {}).get("infrared_range"))
     runner = SafeRunner.from_cfg(cfg)
     for hook in hooks:
         runner.register_hook(hook)

@@ -12,7 +12,7 @@ from mmengine import Config
 from mmengine.logging import print_log
 from torch import Tensor, nn
 
-from morcnn.engine.config import dataset_configs, drop_pretrained
+from morcnn.engine.config import dataset_configs, drop_pretrained, nested_dicts
 from morcnn.errors import WeightsError
 from morcnn.files import replacing
 
@@ -92,6 +92,23 @@ def stored_classes(checkpoint: Mapping[str, Any], source: object) -> tuple[str, 
         or {}
     )
     return tuple(about["classes"]) if "classes" in about else None
+
+
+def check_same_meaning(
+    checkpoint: Mapping[str, Any], source: object, model: Mapping[str, Any]
+) -> None:
+    """Some settings change what the weights mean without changing their shapes."""
+    if description := stored_description(checkpoint, source):
+        for key in "modality", "subspaces":
+            theirs, ours = (
+                json.dumps([node[key] for node in nested_dicts(cfg) if node.get(key)])
+                for cfg in (description.get("model"), model)
+            )
+            if theirs != ours:
+                raise WeightsError(
+                    f"{source} was trained with {key} {theirs[1:-1] or None}, "
+                    f"but the config has {ours[1:-1] or None}."
+                )
 
 
 def save_weights(path: Path, state: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:

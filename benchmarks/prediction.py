@@ -1,0 +1,50 @@
+"""``Detector`` beside ONNX Runtime, and on a scene that needs windows."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from benchmarks.models import MOON, MORCNN, our_model
+from benchmarks.timing import Row, interleaved, rows_of
+from morcnn.engine.config import class_names, load_config
+from morcnn.engine.weights import describe_model, save_weights
+from morcnn.inference.detector import Detector
+from morcnn.inference.loading import load_model
+from morcnn.inference.onnx_export import export_onnx
+
+
+def predicting(folder: Path) -> Iterator[Row]:
+    """Both on the CPU, in float32."""
+    weights, exported, rng = (
+        folder / "model.safetensors",
+        folder / "model.onnx",
+        np.random.default_rng(0),
+    )
+    for method, name in ("MO R-CNN", MORCNN), ("MOON", MOON):
+        cfg = load_config(name)
+        save_weights(
+            weights, our_model(name).state_dict(), describe_model(cfg, class_names(cfg), {})
+        )
+        detector = Detector(weights, device="cpu", precision="float32")
+        width, height = export_onnx(*load_model(weights), exported, None, 0.25)
+        session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
+        feed = {
+            own.name: rng.integers(256, size=own.shape).astype(np.float32)
+            for own in session.get_inputs()
+        }
+        images = [x[0].astype(np.uint8) for x in feed.values()]
+        calls = {
+            "Detector": partial(detector, *images),
+            "ONNX Runtime": partial(session.run, None, feed),
+        }
+        yield from rows_of(
+            f"{method} on arrays, {width}x{height}", interleaved(calls, 3, warm_up=1)
+        )
+        large = [np.tile(image, (4, 4, 1))[:2048, :2048] for image in images]
+        yield from rows_of(
+            f"{method} on arrays, 2048x2048 in windows",
+            interleaved({"Detector": partial(detector, *large)}, 1),
+        )
