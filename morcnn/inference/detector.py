@@ -142,7 +142,8 @@ class Detector:
             1, min(32, _PIXELS_PER_BATCH.get(self.device.type, 1) // math.prod(windows.size))
         )
         batch = []
-        for window in tqdm(windows.windows, "windows", delay=2, leave=False, mininterval=1):
+        single = len(windows.windows) == 1
+        for window in tqdm(windows.windows, "windows", leave=False, delay=2, disable=single):
             image, known = scene.read(window, windows.size)
             if known is None or known.any():
                 batch.append((window, image, known))
