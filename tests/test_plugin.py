@@ -127,7 +127,6 @@ def test_own_data_from_check_to_fine_tune(scenes, trained, tmp_path, capsys):
         config,
         config.read_text()
         .replace("morcnn_lsk-s_3x_own", "morcnn_tiny_own")
-        .replace("val_dataloader = ", "")
         .replace("bus", "coach"),
     )
     words = config, "--data-root", tmp_path

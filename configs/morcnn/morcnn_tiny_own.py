@@ -3,4 +3,8 @@ _base_ = "morcnn_tiny_dronevehicle.py"
 
 dataset = dict(type="TwoStreamDataset", data_root="data/own", classes=["object"], holdout=0.2)
 train_dataloader = dict(dataset=dataset)
-test_dataloader = dict(dataset=dataset)
+_base_.test_dataloader.dataset.update(dataset)
+
+val_dataloader = dict(_delete_=True, **_base_.test_dataloader)
+val_evaluator = dict(_delete_=True, **_base_.test_evaluator)
+val_cfg = dict(_delete_=True, type="ValLoop")

@@ -36,7 +36,7 @@ COMMANDS = {
     "subspaces": subspaces,
     "doctor": doctor,
 }
-_CONFIG_MISTAKE = re.compile(r"unexpected keyword argument|is not in the \S+ registry")
+_USERS_TO_MEND = re.compile(r"unexpected keyword argument|is not in the .* registry|out of memory")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"\nmorcnn: {str(stop) or 'Stopped.'}", file=sys.stderr)
         return 128 + getattr(stop, "signal", 2)
     except Exception as error:
-        expected = isinstance(error, MorcnnError | OSError) or _CONFIG_MISTAKE.search(str(error))
+        expected = isinstance(error, MorcnnError | OSError) or _USERS_TO_MEND.search(str(error))
         if not expected or os.environ.get("MORCNN_DEBUG"):
             raise
         # torch puts a loader worker's traceback in front of its message.

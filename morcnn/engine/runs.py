@@ -35,6 +35,13 @@ def _without(cfg: Config, *keys: str) -> Config:
     return cfg
 
 
+def _build_runner(cfg: Config) -> SafeRunner:
+    try:
+        return SafeRunner.from_cfg(cfg)
+    except (ValueError, TypeError, KeyError, AssertionError) as error:
+        raise ConfigError(f"{cfg.filename or 'The config'}: {str(error)[:500]}") from error
+
+
 def _choose_start(cfg: Config, overwrite: bool) -> list[Path]:
     """Settle which weights the run starts from. Returns the files that it may replace."""
     checkpoints = saved_checkpoints(cfg.work_dir)
@@ -80,7 +87,7 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
         cfg.optim_wrapper.type = GuardedOptimWrapper.__name__
     if cfg.optim_wrapper.optimizer.type in ("Adam", "AdamW", "SGD"):
         cfg.optim_wrapper.optimizer.setdefault("fused", True)
-    runner = SafeRunner.from_cfg(cfg)
+    runner = _build_runner(cfg)
     for hook in (_RemoveOnStart(replaced), TrainingCurves(), *hooks):
         runner.register_hook(hook)
     runner.train()
@@ -101,7 +108,7 @@ def test(
     cfg = _without(cfg, *training, "val_dataloader", "val_cfg", "val_evaluator")
     cfg.load_from, cfg.resume = str(weights), False
     use_infrared_range(cfg, description.get("input", {}).get("infrared_range"))
-    runner = SafeRunner.from_cfg(cfg)
+    runner = _build_runner(cfg)
     for hook in hooks:
         runner.register_hook(hook)
     metrics = runner.test_evaluator.metrics
