@@ -61,11 +61,8 @@ def kills(folder: Path, count: int = 20) -> None:
 
     began = time.monotonic()
     start("unbroken").join()
-    length, finals, moments = (
-        time.monotonic() - began,
-        [],
-        {"before": 0, "after": 0, "while writing": 0},
-    )
+    length, finals = time.monotonic() - began, list[Path]()
+    moments = {"before": 0, "after": 0, "while writing": 0}
     rng = random.Random(0)
     while len(finals) < count:
         process = start(name := rng.getrandbits(32))
