@@ -52,8 +52,14 @@ def test_the_weight_file_stands_alone(trained):
         ("train {tiny} --data-root {tmp}", "no such folder"),
         ("train {tiny} --data-root {scenes} --work-dir {trained}", "--resume"),
         ("train {tiny} --cfg-options lr", "KEY=VALUE"),
-        ("train {tiny} --cfg-options model.neck.type=Nothing", "Nothing is not in"),
-        ("train {tiny} --cfg-options model.fusion.depth=1", "unexpected keyword"),
+        (
+            "train {tiny} --data-root {scenes} --cfg-options model.neck.type=Nothing",
+            "Nothing is not in",
+        ),
+        (
+            "train {tiny} --data-root {scenes} --cfg-options model.fusion.depth=1",
+            "unexpected keyword",
+        ),
         ("train morcnn_lsk-s_3x_vedai", "Train that model first"),
         ("test {tiny} {tmp}/absent.pth", "no such file"),
         (

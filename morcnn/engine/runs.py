@@ -1,6 +1,7 @@
 """A whole training run, and a whole test."""
 
 import copy
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from morcnn.evaluation.report import Report
 from morcnn.files import write_json
 
 WEIGHTS_NAME = "model.safetensors"
+_runs_in_this_process = itertools.count()
 
 
 def _without(cfg: Config, *keys: str) -> Config:
@@ -36,6 +38,9 @@ def _without(cfg: Config, *keys: str) -> Config:
 
 
 def _build_runner(cfg: Config) -> SafeRunner:
+    # mmengine would give two runs that start within one second the same logger and message hub.
+    if earlier := next(_runs_in_this_process):
+        cfg.experiment_name = f"{cfg.get('experiment_name') or 'run'}-{earlier + 1}"
     try:
         return SafeRunner.from_cfg(cfg)
     except (ValueError, TypeError, KeyError, AssertionError) as error:
