@@ -4,11 +4,10 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-import torch
 
 from morcnn.data.datasets.base import CheckedDataset
 from morcnn.data.labels import Labels
-from morcnn.ops import rotated_iou
+from morcnn.data.transforms.cmlf import match
 
 AGREEMENTS = {
     "matched": "infrared boxes with a visible box of their class above IoU 0.7",
@@ -20,10 +19,8 @@ AGREEMENTS = {
 
 
 def agreement(visible: Labels, infrared: Labels) -> Counter[str]:
-    iou = rotated_iou(
-        *(torch.tensor(x.boxes, dtype=torch.float64) for x in (visible, infrared))
-    ).numpy()
-    matched, added = (iou > 0.7).any(0), ~(iou > 0.7).any(1)
+    iou, pairs = match(visible, infrared)
+    matched, added = pairs.any(0), np.logical_not(pairs.any(1))
     same = (
         visible.classes[iou.argmax(0)[matched]] == infrared.classes[matched]
         if matched.any()

@@ -37,11 +37,13 @@ class Tile(NamedTuple):
         return cls(match[1], float(match[2]), int(match[3]), int(match[4])) if match else None
 
 
+def tile_starts(length: int, side: int, overlap: int) -> list[int]:
+    """Where tiles begin along one axis. The last is moved back to end at the edge."""
+    step, last = side - overlap, max(0, length - side)
+    return [min(i * step, last) for i in range(math.ceil(last / step) + 1)]
+
+
 def tile_origins(size: tuple[int, int], side: int, overlap: int) -> list[tuple[int, int]]:
-    """Top-left corners that cover ``size``. The last of a row is moved back to end at the edge."""
-
-    def starts(length: int) -> list[int]:
-        step, last = side - overlap, max(0, length - side)
-        return [min(i * step, last) for i in range(math.ceil(last / step) + 1)]
-
-    return list(itertools.product(starts(size[0]), starts(size[1])))
+    """The top-left corners of square tiles that cover ``size``."""
+    xs, ys = (tile_starts(length, side, overlap) for length in size)
+    return list(itertools.product(xs, ys))

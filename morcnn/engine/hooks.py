@@ -50,8 +50,8 @@ class DrawDetections(Hook):
                 return
             self.count += 1
             result = image_result(sample.to_dict())
-            boxes, scores, labels = (
-                x[result.detections.scores >= self.least_score] for x in result.detections
+            boxes, scores, labels = result.detections.select(
+                result.detections.scores >= self.least_score
             )
             image = read_stack(**(result.source or {"paths": [sample.img_path]}))
             picture = draw_boxes(image, runner.classes, boxes, labels, scores, result.truth.boxes)

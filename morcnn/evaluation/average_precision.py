@@ -19,6 +19,9 @@ class Detections(NamedTuple):
     scores: np.ndarray
     labels: np.ndarray
 
+    def select(self, which: np.ndarray) -> "Detections":
+        return Detections(self.boxes[which], self.scores[which], self.labels[which])
+
 
 def _overlaps(
     boxes: np.ndarray, groups: np.ndarray, objects: np.ndarray, object_groups: np.ndarray

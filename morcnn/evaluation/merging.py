@@ -50,4 +50,4 @@ def merge_detections(
         if alive[better]:
             alive[beaten[better]] = False
     kept = order[alive][np.argsort(-found.scores[order[alive]], kind="stable")]
-    return Detections(*(field[kept] for field in found))
+    return found.select(kept)

@@ -35,9 +35,7 @@ def draw_training(
 
 
 def _confident(image: ImageResult) -> Detections:
-    return Detections(
-        *(field[image.detections.scores >= LEAST_SCORE] for field in image.detections)
-    )
+    return image.detections.select(image.detections.scores >= LEAST_SCORE)
 
 
 def confusion_matrix(images: Sequence[ImageResult], count: int, threshold: float) -> np.ndarray:

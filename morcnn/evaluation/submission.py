@@ -18,9 +18,7 @@ def write_submission(path: Path, images: Sequence[ImageResult], classes: Sequenc
         for label, name in enumerate(classes):
             lines = []
             for image in images:
-                boxes, scores, _ = (
-                    field[image.detections.labels == label] for field in image.detections
-                )
+                boxes, scores, _ = image.detections.select(image.detections.labels == label)
                 for score, quad in zip(
                     scores.tolist(), box_corners(boxes).reshape(-1, 8).tolist(), strict=True
                 ):

@@ -127,7 +127,7 @@ class Detector:
         for window, found in self._detect_windows(scene, windows):
             # The neighbouring window sees whatever lies this near a seam better.
             inner = seam_distance(found.boxes[:, :2], window, scene.size) >= 0.4 * windows.overlap
-            found = Detections(*(field[inner] for field in found))
+            found = found.select(inner)
             parts.append((found, np.column_stack([np.eye(2), window[:2]])))
             whole.append(seam_distance(box_corners(found.boxes), window, scene.size).min(1) > 2)
         merged = (
@@ -177,7 +177,7 @@ class Detector:
                     .astype(int)
                     .T
                 )
-                found = Detections(*(field[known[y, x]] for field in found))
+                found = found.select(known[y, x])
             results.append((window, found))
         return results
 

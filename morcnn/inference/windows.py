@@ -8,7 +8,7 @@ import numpy as np
 from mmcv.image import rescale_size
 
 from morcnn.data.images import Size
-from morcnn.data.tiles import tile_origins
+from morcnn.data.tiles import tile_starts
 from morcnn.errors import ConfigError
 from morcnn.inference.scene import Window
 
@@ -65,10 +65,7 @@ def plan(
             f"An overlap of {overlap} px does not suit windows of {full[0]}x{full[1]}."
         )
     width, height = min(full[0], size[0]), min(full[1], size[1])
-    xs, ys = (
-        [x for x, _ in tile_origins((length, 1), side, overlap)]
-        for length, side in zip(size, full, strict=True)
-    )
+    xs, ys = (tile_starts(length, side, overlap) for length, side in zip(size, full, strict=True))
     resized = max(1, round(width * zooms[0])), max(1, round(height * zooms[1]))
     return Plan([(x, y, width, height) for y in ys for x in xs], resized, overlap)
 

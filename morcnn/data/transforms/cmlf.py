@@ -13,10 +13,18 @@ from morcnn.data.transforms.results import Results, set_targets
 from morcnn.ops import rotated_iou
 
 
-def fuse(visible: Labels, infrared: Labels, threshold: float = 0.7) -> Labels:
+def match(
+    visible: Labels, infrared: Labels, threshold: float = 0.7
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (visible, infrared) IoUs, and which of those pairs are one object."""
     pair = (torch.tensor(labels.boxes, dtype=torch.float64) for labels in (visible, infrared))
     iou = rotated_iou(*pair).numpy()
-    same = iou > threshold + 1e-12  # an IoU of exactly the threshold is no match, however rounded
+    # An IoU of exactly the threshold is no match, however rounded.
+    return iou, iou > threshold + 1e-12
+
+
+def fuse(visible: Labels, infrared: Labels, threshold: float = 0.7) -> Labels:
+    iou, same = match(visible, infrared, threshold)
     classes, matched = infrared.classes.copy(), same.any(0)
     if matched.any():
         classes[matched] = visible.classes[iou.argmax(0)[matched]]
