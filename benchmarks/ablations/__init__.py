@@ -1,0 +1,1 @@
+"""The ablation study: small models, equal budgets, three seeds. See docs/ablations.md."""
