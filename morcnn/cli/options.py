@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or a shipped config's name")
+    add_override_arguments(parser)
+
+
+def add_override_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data-root", metavar="DIR", help="the data set's folder")
     parser.add_argument(
         "--cfg-options",
@@ -42,9 +46,14 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--local_rank", "--local-rank", help=argparse.SUPPRESS)
 
 
+def add_start_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--from-scratch", action="store_true", help="use no pretrained weights")
+    parser.add_argument("--seed", type=int, metavar="N", help="default: at random")
+
+
 def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument("--from-scratch", action="store_true", help="use no pretrained weights")
+    add_start_arguments(parser)
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
         "--resume", action="store_true", help="continue from the last good checkpoint"
@@ -52,7 +61,6 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     start.add_argument(
         "--overwrite", action="store_true", help="replace an earlier run in the work folder"
     )
-    parser.add_argument("--seed", type=int, metavar="N", help="default: at random")
     parser.add_argument("--amp", action="store_true", help="train in mixed precision")
     parser.add_argument(
         "--auto-scale-lr", action="store_true", help="scale the learning rate with the batch"
@@ -61,6 +69,13 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_fold_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fold", help="VEDAI's fold: 1 to 10, or the name of a pair of id lists")
+
+
+def add_folds_argument(parser: argparse.ArgumentParser) -> None:
+    every = [str(fold) for fold in range(1, 11)]
+    parser.add_argument(
+        "--folds", nargs="+", default=every, metavar="FOLD", help="VEDAI's; default: 1 to 10"
+    )
 
 
 def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
