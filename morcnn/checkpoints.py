@@ -53,7 +53,10 @@ def local_copy(source: str | Path) -> Path:
         if name not in urls:
             raise WeightsError(f"{source}: {scheme} has no weights named '{name}'.")
         url = urls[name]
-    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    parts = Path(urlparse(url).path).parts
+    # On a model hub, at OWNER/MODEL/resolve/REVISION/FILE, every model's file has the same name.
+    kept = parts[1:] if parts[3:4] == ("resolve",) else parts[-1:]
+    path = Path(torch.hub.get_dir(), "checkpoints", "--".join(kept))
     if path.exists():
         return path
     try:

@@ -9,7 +9,7 @@ from typing import Any
 from mmengine import Config
 from mmengine.dist import barrier, is_main_process
 from mmengine.evaluator import DumpResults
-from mmengine.hooks import Hook
+from mmengine.hooks import EMAHook, Hook
 
 from morcnn.checkpoints import local_copy, read_checkpoint
 from morcnn.engine.config import drop_pretrained
@@ -98,7 +98,8 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
     runner.train()
     path = Path(cfg.work_dir, WEIGHTS_NAME)
     if is_main_process():
-        save_weights(path, runner.bare_model.state_dict(), runner.description)
+        averages = (hook.ema_model.module for hook in runner.hooks if isinstance(hook, EMAHook))
+        save_weights(path, next(averages, runner.bare_model).state_dict(), runner.description)
         runner.logger.info(f"The inference weights are in {path}")
     barrier()
     return path
