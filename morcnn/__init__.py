@@ -35,6 +35,7 @@ _EXPORTS = {
         "TwoStreamLoadImages",
         "TwoStreamPackInputs",
     ],
+    "data.transforms.sensors": ["TwoStreamPhotometric", "TwoStreamRandomDisplace"],
     "evaluation.metric": ["RotatedAPMetric"],
     "inference.detector": ["Detector"],
     "models.backbones.efg": ["EFG"],

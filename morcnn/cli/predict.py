@@ -9,14 +9,13 @@ from pathlib import Path
 
 import morcnn
 from morcnn.cli import options
+from morcnn.modalities import MODALITIES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("weights", help="model.safetensors, or a checkpoint")
-    parser.add_argument("visible", type=Path, help="an image, a folder or a video")
-    parser.add_argument(
-        "infrared", type=Path, nargs="?", help="its partner, for a two-stream model"
-    )
+    parser.add_argument("visible", help="an image, a folder or a video; - if that sensor failed")
+    parser.add_argument("infrared", nargs="?", help="its partner, for a two-stream model")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: a new folder in work_dirs"
     )
@@ -76,7 +75,10 @@ def run(args: argparse.Namespace) -> int:
     )
     out = args.out or options.new_folder("predict")
     job = Job(detector, out, args.format, not args.no_pictures, args.fusion_maps, args.overwrite)
-    done, found, problems = job.run([path for path in (args.visible, args.infrared) if path])
+    given = {
+        name: Path(vars(args)[name]) for name in MODALITIES if vars(args)[name] not in (None, "-")
+    }
+    done, found, problems = job.run(given)
     for problem in problems:
         print(f"morcnn: error: {problem}", file=sys.stderr)
     if done:

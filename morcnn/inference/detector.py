@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from morcnn.evaluation.results import image_result
 from morcnn.geometry import box_corners, transform_boxes
 from morcnn.inference.loading import load_model
 from morcnn.inference.result import Result
-from morcnn.inference.scene import Input, Scene, Window, open_scene
+from morcnn.inference.scene import HalfScene, Input, Scene, Window, open_scene
 from morcnn.inference.windows import Plan, plan, seam_distance, usual_input
 from morcnn.modalities import MODALITIES
 from morcnn.models.backbones.two_stream import TwoStreamBackbone
@@ -81,6 +81,7 @@ class Detector:
         self.modalities = (
             MODALITIES if isinstance(self.model.backbone, TwoStreamBackbone) else (own,)
         )
+        self.survives_one_sensor = bool(getattr(self.model, "modality_dropout", None))
         if tile:
             self._allow_more_boxes(tile)
 
@@ -93,27 +94,39 @@ class Detector:
                 stage[key] = max(stage[key], min(round(stage[key] * factor), 6000))
 
     def __call__(self, visible: Input | None = None, infrared: Input | None = None) -> Result:
-        """Inputs are paths, or RGB or one-channel arrays. A one-modality model takes one."""
+        """Inputs are paths, or RGB or one-channel arrays. A one-modality model takes one, and weights
+        trained with ``modality_dropout`` take either or both."""
         with self.open(visible, infrared) as scene:
             return self.detect(scene)
 
-    def open(
-        self, visible: Input | None = None, infrared: Input | None = None
-    ) -> AbstractContextManager[Scene]:
+    def modalities_for(self, given: Sequence[str]) -> Sequence[str]:
+        """The modalities that the model will see, given inputs under these names."""
+        if len(given) == 1 and self.survives_one_sensor:
+            return given
+        if len(given) < len(self.modalities):
+            hint = " Only weights trained with modality_dropout can do without one."
+            raise ConfigError(
+                f"These weights need {' and '.join(self.modalities)} input.{hint if given else ''}"
+            )
+        if len(given) > len(self.modalities) and not getattr(
+            self.model.data_preprocessor, "modality", None
+        ):
+            raise ConfigError("These weights take one image, not a pair.")
+        return self.modalities
+
+    @contextmanager
+    def open(self, visible: Input | None = None, infrared: Input | None = None) -> Iterator[Scene]:
         given = {
             name: x
             for name, x in zip(MODALITIES, (visible, infrared), strict=True)
             if x is not None
         }
-        if len(given) < len(self.modalities):
-            raise ConfigError(f"These weights need {' and '.join(self.modalities)} input.")
-        if len(given) > len(self.modalities) and not getattr(
-            self.model.data_preprocessor, "modality", None
-        ):
-            raise ConfigError("These weights take one image, not a pair.")
-        inputs = [given.get(name, next(iter(given.values()))) for name in self.modalities]
-        ranges = [self.infrared_range if name == "infrared" else None for name in self.modalities]
-        return open_scene(inputs, self.frame, ranges)
+        seen = self.modalities_for(list(given))
+        inputs = [given.get(name, next(iter(given.values()))) for name in seen]
+        ranges = [self.infrared_range if name == "infrared" else None for name in seen]
+        with open_scene(inputs, self.frame, ranges) as scene:
+            whole = len(seen) == len(self.modalities)
+            yield scene if whole else HalfScene(scene, MODALITIES.index(seen[0]))
 
     def plan(self, scene: Scene) -> Plan:
         return plan(scene.size, self.trained, self.zoom, self.tile, self.overlap)

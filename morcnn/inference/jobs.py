@@ -20,6 +20,8 @@ from morcnn.inference.fusion_maps import check_smff, draw_fusion_maps
 from morcnn.inference.scene import RASTER_SUFFIXES
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm")
+Files = dict[str, Path]
+"""By modality."""
 _SUFFIXES = {"json": ".json", "dota": ".txt", "geojson": ".geojson"}
 
 
@@ -49,6 +51,10 @@ def _frames(paths: Sequence[Path]) -> Iterator[Any]:
             yield [image[..., ::-1] for image in images]
 
 
+def _first(files: Files) -> Path:
+    return next(iter(files.values()))
+
+
 @dataclass
 class Job:
     """Results go to ``out/<stem>.<format>``, and pictures to ``out/pictures``."""
@@ -60,12 +66,13 @@ class Job:
     fusion_maps: bool = False
     overwrite: bool = False
 
-    def run(self, inputs: Sequence[Path]) -> tuple[int, int, list[str]]:
+    def run(self, inputs: Files) -> tuple[int, int, list[str]]:
         """Returns the numbers of inputs done and of detections, and what could not be read."""
         if self.fusion_maps:
             check_smff(self.detector)
+        self.detector.modalities_for(list(inputs))
         groups, problems = self._groups(inputs)
-        for stem in (files[0].stem for files in groups):
+        for stem in (_first(files).stem for files in groups):
             names = (
                 stem + _SUFFIXES[self.format],
                 f"{stem}_000000.txt",
@@ -75,52 +82,57 @@ class Job:
             for path in (self.out / name for name in names):
                 if path.exists() and not self.overwrite:
                     raise ConfigError(f"{path} exists. Choose another --out, or add --overwrite.")
-        if any(
-            (self.out / "pictures").resolve() == file.parent.resolve()
-            for files in groups[:1]
-            for file in files
-        ):
+        folders = {(path if path.is_dir() else path.parent).resolve() for path in inputs.values()}
+        if (self.out / "pictures").resolve() in folders:
             raise ConfigError(f"The pictures would replace the inputs in {self.out / 'pictures'}.")
         counts = []
         for files in tqdm(groups, "inputs", delay=2, mininterval=1):
+            if len(files) < len(self.detector.modalities):
+                tqdm.write(f"{_first(files)}: taken as {next(iter(files))}, alone", sys.stderr)
             try:
                 counts.append(
                     self._video(files)
-                    if files[0].suffix.lower() in VIDEO_SUFFIXES
+                    if _first(files).suffix.lower() in VIDEO_SUFFIXES
                     else self._still(files)
                 )
             except DataError as error:
                 problems.append(str(error))
         return len(counts), sum(counts), problems
 
-    @staticmethod
-    def _groups(inputs: Sequence[Path]) -> tuple[list[list[Path]], list[str]]:
-        for path in inputs:
+    def _groups(self, inputs: Files) -> tuple[list[Files], list[str]]:
+        paths = list(inputs.values())
+        for path in paths:
             if not path.exists():
                 raise DataError(f"{path}: no such file or folder")
-        if len({(path.is_dir(), path.suffix.lower() in VIDEO_SUFFIXES) for path in inputs}) > 1:
+        if len({(path.is_dir(), path.suffix.lower() in VIDEO_SUFFIXES) for path in paths}) > 1:
             raise ConfigError("Give two images, two folders or two videos.")
-        if not inputs[0].is_dir():
-            return [list(inputs)], []
-        listings = [files_by_stem(folder, IMAGE_SUFFIXES + RASTER_SUFFIXES) for folder in inputs]
+        if not paths[0].is_dir():
+            return [inputs], []
+        listings = {
+            name: files_by_stem(folder, IMAGE_SUFFIXES + RASTER_SUFFIXES)
+            for name, folder in inputs.items()
+        }
         found = [
-            [Path(own[stem]) for own in listings if stem in own]
-            for stem in sorted(set().union(*listings))
+            {name: Path(own[stem]) for name, own in listings.items() if stem in own}
+            for stem in sorted(set().union(*listings.values()))
         ]
         if not found:
-            raise DataError(f"{inputs[0]} holds no images.")
-        alone = [
-            f"{files[0]}: no image of that name in the other folder"
+            raise DataError(f"{paths[0]} holds no images.")
+        whole = [files for files in found if len(files) == len(inputs)]
+        # Where no name matches, no sensor has failed: the folders name their files differently.
+        if whole and self.detector.survives_one_sensor:
+            return found, []
+        return whole, [
+            f"{_first(files)}: no image of that name in the other folder"
             for files in found
             if len(files) < len(inputs)
         ]
-        return [files for files in found if len(files) == len(inputs)], alone
 
-    def _still(self, files: Sequence[Path]) -> int:
-        stem = files[0].stem
-        with self.detector.open(*files) as scene:
+    def _still(self, files: Files) -> int:
+        stem = _first(files).stem
+        with self.detector.open(**files) as scene:
             if self.format == "geojson" and scene.crs is None:
-                raise DataError(f"{files[0]} has no coordinate system, which GeoJSON needs")
+                raise DataError(f"{_first(files)} has no coordinate system, which GeoJSON needs")
             result = self.detector.detect(scene)
             write_text(
                 self.out / (stem + _SUFFIXES[self.format]), getattr(result, f"to_{self.format}")()
@@ -133,10 +145,10 @@ class Job:
                 draw_fusion_maps(self.detector, scene, self.out / "pictures" / f"{stem}_smff.png")
         return len(result)
 
-    def _video(self, files: Sequence[Path]) -> int:
+    def _video(self, files: Files) -> int:
         if self.format == "geojson" or self.fusion_maps:
             raise ConfigError("GeoJSON and SMFF's maps are for still images.")
-        stem, frames, total, writer = files[0].stem, _frames(files), 0, None
+        stem, frames, total, writer = _first(files).stem, _frames(list(files.values())), 0, None
         rate, count = next(frames)
         with ExitStack() as stack:
             if self.format == "json":  # a list of frames, written as they come
@@ -145,7 +157,7 @@ class Job:
                 listing.write("[")
                 stack.callback(listing.write, "\n]\n")
             for number, images in enumerate(tqdm(frames, "frames", count, delay=2, mininterval=1)):
-                with self.detector.open(*images) as scene:
+                with self.detector.open(**dict(zip(files, images, strict=True))) as scene:
                     result = self.detector.detect(scene)
                     picture = self.detector.draw(scene, result) if self.pictures else None
                 total += len(result)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
-from morcnn.data.images import Size, checked_size, read_image, stack_images
+from morcnn.data.images import Size, checked_size, read_image, stack_images, stacked
 from morcnn.errors import DataError
 
 Input = str | Path | np.ndarray
@@ -38,6 +38,18 @@ class ImageScene:
         x, y, width, height = window
         part = self.stack[y : y + height, x : x + width]
         return (part if size == (width, height) else cv2.resize(part, size)), None
+
+
+class HalfScene:
+    """One image as a pair whose other image is black. ``place`` is 0 for visible, 1 for infrared."""
+
+    def __init__(self, scene: Scene, place: int) -> None:
+        self.scene, self.place = scene, place
+        self.size, self.crs, self.transform = scene.size, scene.crs, scene.transform
+
+    def read(self, window: Window, size: Size) -> tuple[np.ndarray, np.ndarray | None]:
+        image, known = self.scene.read(window, size)
+        return stacked([image if i == self.place else np.zeros_like(image) for i in (0, 1)]), known
 
 
 def _as_bgr(array: Any, name: str) -> np.ndarray:

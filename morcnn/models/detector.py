@@ -1,5 +1,6 @@
 """The detectors: they only wire the parts together."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,6 +16,8 @@ from morcnn.models.graphs import GraphCache
 from morcnn.models.heads.batches import Boxes, image_limits
 from morcnn.models.heads.roi import BatchedRoIHead, detections
 from morcnn.models.heads.rpn import RegionProposer, check_rpn
+from morcnn.models.modality_dropout import ModalityDropout
+from morcnn.models.necks.fusion import SMFF
 from morcnn.models.precision import check_precision, computing_in
 
 
@@ -50,6 +53,10 @@ class BatchedDetector(TwoStageDetector):
         """The pyramid, and any side maps for the RoI head."""
         raise NotImplementedError
 
+    def side_losses(self, maps: Any, samples: list[DetDataSample]) -> dict[str, Tensor]:
+        """Any losses on the side maps, besides the heads'."""
+        return {}
+
     def _replayed_features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
         images = images.contiguous(memory_format=torch.channels_last)
         if not self.cuda_graphs:
@@ -72,6 +79,7 @@ class BatchedDetector(TwoStageDetector):
             rpn = RegionProposer(self.rpn_head, pyramid, image_limits(samples, device))
             losses = rpn.loss(Boxes.from_instances([sample.gt_instances for sample in samples]))
             proposals = rpn.propose(self.train_cfg.get("rpn_proposal", self.test_cfg.rpn))
+            losses |= self.side_losses(maps, samples)
             return losses | self.roi_head.batch_loss(pyramid, proposals, samples, maps)
 
     def candidates(self, images: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,13 +111,35 @@ class MORCNN(BatchedDetector):
 
     Args:
         fusion: the module between backbone and neck. None for a one-stream backbone.
+        modality_dropout: the share of training pairs fused from one stream alone. Above 0, the
+            weights also work with one image missing, or blank.
     """
 
-    def __init__(self, *, fusion: dict[str, Any] | None = None, **parts: Any) -> None:
+    def __init__(
+        self,
+        *,
+        fusion: dict[str, Any] | None = None,
+        modality_dropout: float | Sequence[float] = 0,
+        **parts: Any,
+    ) -> None:
         super().__init__(**parts)
+        if modality_dropout and not fusion:
+            raise ConfigError("modality_dropout needs two streams and a fusion.")
+        self.modality_dropout = ModalityDropout(modality_dropout) if modality_dropout else None
         self.fusion = MODELS.build(fusion) if fusion else torch.nn.Identity()
         self.fusion.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
         streams = self.backbone(images)
-        return self.neck(self.fusion(streams)), streams
+        kept = self.modality_dropout(streams, images) if self.modality_dropout else streams
+        return self.neck(self.fusion(kept)), streams
+
+    def loss(
+        self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]
+    ) -> dict[str, Tensor]:
+        if self.modality_dropout and self.training:
+            batch_data_samples = self.modality_dropout.draw(batch_inputs, batch_data_samples)
+        return super().loss(batch_inputs, batch_data_samples)
+
+    def side_losses(self, maps: Any, samples: list[DetDataSample]) -> dict[str, Tensor]:
+        return self.fusion.losses(maps, samples) if isinstance(self.fusion, SMFF) else {}

@@ -1,29 +1,33 @@
 """Fuse two streams level by level: SMFF (MO R-CNN, Eq. 6-15), or plain concatenation."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
+from morcnn.modalities import MODALITIES
 from morcnn.models.backbones.two_stream import StreamMaps
+from morcnn.models.heads.batches import Boxes
+from morcnn.models.necks.alignment_loss import alignment_loss
 from morcnn.models.selection import SpatialSelection, channel_summary
 from morcnn.ops import deform_conv2d
 from morcnn.ops.device import in_layout_of
 
 
 class Alignment(nn.Module):
-    """A deformable convolution that predicts its own offsets. It starts as the identity."""
+    """A deformable convolution that predicts its offsets from ``guide``. It starts as the identity."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, guide_channels: int) -> None:
         super().__init__()
-        self.offset = nn.Conv2d(channels, 18, 3, padding=1)
+        self.offset = nn.Conv2d(guide_channels, 18, 3, padding=1)
         self.weight = nn.Parameter(nn.init.dirac_(torch.empty(channels, channels, 3, 3)))
         for parameter in self.offset.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, x: Tensor) -> Tensor:
-        offset = self.offset(x)
+    def forward(self, x: Tensor, guide: Tensor) -> Tensor:
+        offset = self.offset(guide)
         return deform_conv2d(x.to(offset.dtype), offset, self.weight)
 
 
@@ -50,9 +54,11 @@ class CBAM(nn.Module):
 class SelectiveFusion(nn.Module):
     """SMFF for one level."""
 
-    def __init__(self, channels: int, reduction: int) -> None:
+    def __init__(self, channels: int, reduction: int, joint_offsets: bool) -> None:
         super().__init__()
-        self.align_visible, self.align_infrared = Alignment(channels), Alignment(channels)
+        self.joint_offsets = joint_offsets
+        widths = channels, 2 * channels if joint_offsets else channels
+        self.align_visible, self.align_infrared = Alignment(*widths), Alignment(*widths)
         self.attend_visible = CBAM(channels, reduction)
         self.attend_infrared = CBAM(channels, reduction)
         self.select = SpatialSelection(channels)
@@ -61,8 +67,17 @@ class SelectiveFusion(nn.Module):
         assert self.select.conv.bias is not None
         nn.init.ones_(self.select.conv.bias)
 
+    def _guides(self, *pair: Tensor) -> tuple[Tensor, ...]:
+        return (torch.cat(pair, 1),) * 2 if self.joint_offsets else pair
+
+    def relative_offsets(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        first, second = self._guides(visible, infrared)
+        return self.align_visible.offset(first) - self.align_infrared.offset(second)
+
     def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
-        visible, infrared = self.align_visible(visible), self.align_infrared(infrared)
+        first, second = self._guides(visible, infrared)
+        visible = self.align_visible(visible, first)
+        infrared = self.align_infrared(infrared, second)
         attention = self.attend_visible(visible) + self.attend_infrared(infrared)
         return self.select(visible, infrared) * attention
 
@@ -73,6 +88,10 @@ class SMFF(nn.Module):
 
     Args:
         start_level: levels before it are left out, for pyramids that do not use them.
+        joint_offsets: predict each stream's offsets from both streams. In the paper each sees
+            its own alone, and so cannot know where the other has an object.
+        alignment_weight: of :func:`alignment_loss`, which MORCNN adds where samples have two
+            label sets. The paper has no such loss.
     """
 
     def __init__(
@@ -81,12 +100,26 @@ class SMFF(nn.Module):
         in_channels: Sequence[int] = (64, 128, 320, 512),
         reduction: int = 16,
         start_level: int = 0,
+        joint_offsets: bool = False,
+        alignment_weight: float = 0,
     ) -> None:
         super().__init__()
-        self.start_level = start_level
-        self.levels = nn.ModuleList(
-            SelectiveFusion(c, reduction) for c in in_channels[start_level:]
+        self.start_level, self.alignment_weight = start_level, alignment_weight
+        self.levels: Any = nn.ModuleList(
+            SelectiveFusion(c, reduction, joint_offsets) for c in in_channels[start_level:]
         )
+
+    def losses(self, streams: StreamMaps, samples: Sequence[Any]) -> dict[str, Tensor]:
+        if not self.alignment_weight:
+            return {}
+        levels = zip(self.levels, streams[self.start_level :], strict=True)
+        fields = [fuse.relative_offsets(*pair) for fuse, pair in levels]
+        visible, infrared = (
+            Boxes.from_instances([s.get(f"{name}_instances", s.gt_instances) for s in samples])
+            for name in MODALITIES
+        )
+        loss = alignment_loss(fields, samples[0].batch_input_shape[1], visible, infrared)
+        return {"loss_alignment": self.alignment_weight * loss}
 
     def forward(self, streams: StreamMaps) -> tuple[Tensor, ...]:
         levels = zip(self.levels, streams[self.start_level :], strict=True)
