@@ -79,8 +79,8 @@ class StockMORCNN(FasterRCNN):
         return losses
 
 
-def _mmcv_alignment(self: Alignment, x: Tensor) -> Tensor:
-    offset = self.offset(x)
+def _mmcv_alignment(self: Alignment, x: Tensor, guide: Tensor) -> Tensor:
+    offset = self.offset(guide)
     with torch.autocast(x.device.type, enabled=False):
         return mmcv.ops.deform_conv2d(x.to(offset.dtype), offset, self.weight, 1, 1)
 

@@ -93,6 +93,9 @@ def stock_twin(options, device):
 def test_losses_and_gradients_match_the_stock_stack(device):
     everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
     ours, stock = stock_twin(everything, device)
+    for model in ours, stock:
+        # Of 78,000 units one can lie within rounding of zero, where a ReLU's gradient jumps.
+        model.roi_head.bbox_head.relu = torch.nn.GELU()
     data = batch([4, 0], size=(96, 128))
     mine, theirs = (
         model.parse_losses(losses_of(model, copy.deepcopy(data)))[1] for model in (ours, stock)
