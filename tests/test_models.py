@@ -1,15 +1,19 @@
 import copy
 import json
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import batch, build_model, parameters_without_gradient
+from helpers import batch, build_model, parameters_without_gradient, write
+from mmengine.runner import load_state_dict
 from mmrotate.registry import MODELS
 
 import morcnn
+from morcnn.checkpoints import local_copy
 from morcnn.engine.config import load_config, shipped_configs
 from morcnn.errors import ConfigError, WeightsError
 from morcnn.models.backbones.efg import edge_magnitude
+from morcnn.models.necks.fusion import Alignment
 
 SMALL = {"widths": [8, 16, 24, 32], "depths": [1, 1, 1, 1]}
 PAPER_MILLIONS = {
@@ -147,6 +151,30 @@ def test_a_failed_download_says_what_to_do(tmp_path, monkeypatch):
     init = load_config("morcnn_lsk-s_3x_dronevehicle").model.backbone.init_cfg
     with pytest.raises(WeightsError, match=r"(?s)save it as .*lsk_s_backbone.*--from-scratch"):
         morcnn.HDSLSK(**SMALL, init_cfg=init).init_weights()
+
+
+def test_two_models_from_a_hub_do_not_share_a_cache_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.hub, "download_url_to_file", lambda url, to: write(Path(to), url))
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    urls = [f"https://hub.example/timm/{name}/resolve/main/model.safetensors" for name in "ab"]
+    assert [local_copy(url).read_text() for url in urls] == urls
+
+
+def test_an_adam_step_moves_offsets_by_a_fraction_of_a_cell():
+    alignment, x = Alignment(256, 256), 3 * torch.randn(1, 256, 8, 8).relu()
+    optimizer = torch.optim.AdamW(alignment.parameters(), lr=1e-3)
+    alignment(x, x).square().mean().backward()
+    optimizer.step()
+    assert 0 < alignment.offset(x).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("load", [torch.nn.Module.load_state_dict, load_state_dict])
+def test_format_1_offsets_keep_their_size(load):
+    plain, x = torch.nn.Conv2d(4, 18, 3, padding=1), torch.randn(1, 4, 5, 5)
+    alignment = Alignment(4, 4)
+    state = {f"offset.{name}": value for name, value in plain.state_dict().items()}
+    load(alignment, {"weight": alignment.weight, **state}, strict=True)
+    assert torch.equal(alignment.offset(x), plain(x))
 
 
 def test_both_modalities_reach_the_model_as_rgb():

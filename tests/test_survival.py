@@ -215,20 +215,23 @@ def test_a_truncated_file_is_a_clear_error(name, share, trained, tmp_path):
         morcnn.Detector(write(tmp_path / name, whole[: int(share * len(whole))]))
 
 
-@pytest.mark.parametrize("name", ["morcnn.pth", "morcnn.safetensors", "moon.safetensors"])
-def test_format_1_weights_still_give_their_detections(name):
-    detector = morcnn.Detector(
-        STORED / "1" / name, least_score=0, device="cpu", precision="float32"
-    )
+@pytest.mark.parametrize(
+    "path",
+    sorted([*STORED.glob("*/*.pth"), *STORED.glob("*/*.safetensors")]),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_stored_weights_still_give_their_detections(path):
+    detector = morcnn.Detector(path, least_score=0, device="cpu", precision="float32")
     image = np.random.RandomState(0).randint(256, size=(64, 64, 3)).astype(np.uint8)
-    expected = json.loads((STORED / "1" / "scores.json").read_text())[name.split(".")[0]]
+    expected = json.loads((path.parent / "scores.json").read_text())[path.stem]
     np.testing.assert_allclose(
         detector(*[image] * len(detector.modalities)).scores[:5], expected, atol=1e-4
     )
 
 
-def test_format_1_checkpoints_resume_and_subspace_files_open(scenes, tmp_path):
-    write(tmp_path / "epoch_1.pth", (STORED / "1" / "morcnn.pth").read_bytes())
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_stored_checkpoints_resume_and_subspace_files_open(version, scenes, tmp_path):
+    write(tmp_path / "epoch_1.pth", (STORED / version / "morcnn.pth").read_bytes())
     options = (
         "--data-root",
         scenes,

@@ -16,9 +16,11 @@ from morcnn.engine.config import dataset_configs, drop_pretrained, nested_dicts
 from morcnn.errors import WeightsError
 from morcnn.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of checkpoints and weight files. Every release reads all earlier versions."""
 _TRAINING_ONLY = "supervision"
+_OPTIONAL = ("num_batches_tracked", ".offset.gain")
+"""Tensors that a file may lack, and their modules supply."""
 
 
 def measure_inputs(dataset: Any) -> dict[str, Any]:
@@ -146,7 +148,7 @@ def load_weights(
     taken = {k: state[k] for k, v in wanted.items() if k in state and state[k].shape == v.shape}
     if other_classes:  # the same count of classes would fit, and mean something else
         taken = {k: v for k, v in taken.items() if ".fc_cls." not in k}
-    missing = [k for k in wanted if k not in taken and not k.endswith("num_batches_tracked")]
+    missing = [k for k in wanted if k not in taken and not k.endswith(_OPTIONAL)]
     unused = [k for k in state if k not in wanted and _TRAINING_ONLY not in k]
     if fine_tune:
         needed = [k for k in missing if k.startswith("backbone.") and ".efg." not in k]

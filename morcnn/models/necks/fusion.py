@@ -16,15 +16,37 @@ from morcnn.ops import deform_conv2d
 from morcnn.ops.device import in_layout_of
 
 
+class OffsetConv(nn.Conv2d):
+    """A 3x3 convolution to 18 offsets, starting at zero, whose weights count 1 / sqrt(fan-in).
+
+    Adam moves every weight by about the learning rate, and here they all pull one way. Undamped,
+    offsets jump by whole cells in a step and soon point off the map, where no gradient is left.
+    """
+
+    gain: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, 18, 3, padding=1)
+        self.register_buffer("gain", torch.tensor((9 * channels) ** -0.5))
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._conv_forward(x, self.weight * self.gain, self.bias)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if f"{prefix}weight" in state:  # format 1 has no gain: its weights count in full
+            state.setdefault(f"{prefix}gain", torch.tensor(1.0))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
 class Alignment(nn.Module):
     """A deformable convolution that predicts its offsets from ``guide``. It starts as the identity."""
 
     def __init__(self, channels: int, guide_channels: int) -> None:
         super().__init__()
-        self.offset = nn.Conv2d(guide_channels, 18, 3, padding=1)
+        self.offset = OffsetConv(guide_channels)
         self.weight = nn.Parameter(nn.init.dirac_(torch.empty(channels, channels, 3, 3)))
-        for parameter in self.offset.parameters():
-            nn.init.zeros_(parameter)
 
     def forward(self, x: Tensor, guide: Tensor) -> Tensor:
         offset = self.offset(guide)
