@@ -9,7 +9,7 @@ from helpers import run, write, write_noise
 from morcnn import Detector
 from morcnn.checkpoints import read_checkpoint
 from morcnn.cli import demo
-from morcnn.data.images import write_image
+from morcnn.data.images import read_image, write_image
 from morcnn.engine.config import load_config
 
 TINY = "morcnn_tiny_demo"
@@ -173,3 +173,6 @@ def test_a_narrow_thermal_range_is_found_and_travels_with_the_weights(tmp_path):
         == 0
     )
     assert pickle.loads((tmp_path / "o.pkl").read_bytes())[0]["source"]["infrared_range"] == stored
+    assert run("check-data", "morcnn_tiny_own", *common[:2], "--out", tmp_path / "seen") == 0
+    picture = read_image(next((tmp_path / "seen").glob("*.jpg")))
+    assert np.median(picture[:, picture.shape[1] // 2 :]) > 90  # of the whole range it would be 29

@@ -66,6 +66,7 @@ def run(args: argparse.Namespace) -> int:
 
     from morcnn.data.survey import survey
     from morcnn.engine.config import LOADERS, build_dataset
+    from morcnn.engine.infrared import fit_infrared_range
     from morcnn.files import write_json
 
     MMLogger.get_instance(f"check-data-{id(args)}", log_level="WARNING")  # the report says it all
@@ -73,6 +74,8 @@ def run(args: argparse.Namespace) -> int:
     for loader in filter(cfg.get, LOADERS):
         name = loader.removesuffix("_dataloader")
         try:
+            if name == "train":
+                fit_infrared_range(cfg)
             dataset = build_dataset(cfg, loader)
         except DataError as error:
             print(f"\n== {name}\n{error}")
