@@ -15,7 +15,7 @@ from morcnn.geometry import box_corners
 from morcnn.modalities import MODALITIES
 
 SPLITS = {"train": 800, "val": 300, "test": 400}
-_CROP = 128
+_CROP = 64
 
 
 def generated_scene(task: str, split: str, number: int, displacement: float | None = None) -> Scene:
@@ -44,7 +44,7 @@ def crops(scenes: Iterable[Scene], count: int) -> Iterator[Scene]:
     for number in range(count):
         scene, centre = centres[number % len(centres)]
         last = np.subtract(scene.images["visible"].shape[1::-1], _CROP)
-        near = centre - rng.uniform(12, _CROP - 12, 2)
+        near = centre - rng.uniform(8, _CROP - 8, 2)
         x, y = (near if rng.random() < 0.75 else rng.uniform(0, last)).clip(0, last).astype(int)
         images = {k: image[y : y + _CROP, x : x + _CROP] for k, image in scene.images.items()}
         moved = [(name, box - [x, y, 0, 0, 0]) for name, box in scene.truth]

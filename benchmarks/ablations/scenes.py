@@ -61,8 +61,8 @@ def _placed(rng: np.random.Generator, kinds: dict[str, Kind]) -> Objects:
     names = rng.choice(list(kinds), rng.integers(4, 9), p=[kind.share for kind in kinds.values()])
     objects = []
     for name in names.tolist():
-        sides = np.multiply(kinds[name][1:3], rng.uniform(0.85, 1.15))
-        if (box := free_place(rng, SIZE, *sides, taken)) is not None:
+        length, width = np.multiply(kinds[name][1:3], rng.uniform(0.85, 1.15))
+        if (box := free_place(rng, SIZE, length, width, taken)) is not None:
             objects.append((name, box))
     return objects
 
