@@ -78,7 +78,12 @@ TABLES = {
     "morcnn-6": Table("MO R-CNN, Table VI: size and mAP on DroneVehicle", {_MORCNN: 78.03}),
     "morcnn-plus": Table(
         "MO R-CNN's plus recipe on DroneVehicle",
-        {f"{_MORCNN}-cmlf": 76.84, "morcnn-plus_lsk-s_3x_dronevehicle": None},
+        {
+            _MORCNN: 78.03,
+            "morcnn-plus_lsk-s_3x_dronevehicle": None,
+            f"{_MORCNN}-cmlf": 76.84,
+            "morcnn-plus_lsk-s_3x_dronevehicle-cmlf": None,
+        },
     ),
     "moon-1": Table("MOON, Table 1: DOTA", {_ROI_TRANSFORMER: 73.8, _MOON: 77.0}),
     "moon-1-ms": Table("MOON, Table 1: DOTA at three scales", {f"{_MOON}-ms-rr": 79.8}),
@@ -119,5 +124,5 @@ TABLES = {
         },
     ),
     "moon-6": Table("MOON, Table 6: HRSC2016", {"moon_r50_3x_hrsc": 84.9}),
-    "moon-plus": Table("MOON's plus recipe on DOTA", {_MOON: 77.0, "moon-plus_1x_dota": None}),
+    "moon-plus": Table("MOON's plus recipe on DOTA", {_MOON: 77.0, "moon-plus_r50_1x_dota": None}),
 }

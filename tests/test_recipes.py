@@ -40,7 +40,8 @@ AVERAGING = {"custom_hooks": [{"type": "EMAHook", "momentum": 0.5, "update_buffe
 
 def train_plus(scenes, folder, **options):
     usual = {"work_dir": str(folder), "train_cfg.max_epochs": 2, "randomness.seed": 0}
-    options = PLUS | AVERAGING | usual | options
+    balanced = {"train_dataloader.sampler": {"_delete_": True, "type": "mmdet.ClassAwareSampler"}}
+    options = PLUS | AVERAGING | balanced | usual | options
     return train(load_config("morcnn_tiny_demo", options, data_root=str(scenes)))
 
 

@@ -53,8 +53,8 @@ def _check_same_run(folder: Path, arguments: dict[str, object]) -> None:
 def _score(args: argparse.Namespace, name: str) -> float:
     folder = args.out / name
     own = argparse.Namespace(**vars(args), config=name, work_dir=str(folder), resume=True)
-    folds = args.folds if "_vedai" in name else [None]
-    configs = {fold: options.config_from(own, fold=fold) for fold in folds}
+    folds = args.folds if "_vedai" in name else [""]
+    configs = {fold: options.config_from(own, fold=fold or None) for fold in folds}
     from morcnn.engine.experiments import cross_validate, train_and_test
 
     for cfg in configs.values():  # VEDAI's rows fine-tune rows of Table I
@@ -63,7 +63,7 @@ def _score(args: argparse.Namespace, name: str) -> float:
             ours = args.out / parent.parent.name / "model.safetensors"
             cfg.load_from = str(ours if ours.exists() else parent)
     write_json(folder / _RECORD, _arguments(args))
-    return (train_and_test(configs[None]) if None in configs else cross_validate(configs))["mAP"]
+    return (train_and_test(configs[""]) if "" in configs else cross_validate(configs))["mAP"]
 
 
 def run(args: argparse.Namespace) -> None:

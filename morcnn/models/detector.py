@@ -111,8 +111,8 @@ class MORCNN(BatchedDetector):
 
     Args:
         fusion: the module between backbone and neck. None for a one-stream backbone.
-        modality_dropout: the share of training pairs fused from one stream alone. Above 0, the
-            weights also work with one image missing, or blank.
+        modality_dropout: the rates of :class:`ModalityDropout`. With it, the weights also work
+            with one image missing, or blank.
     """
 
     def __init__(

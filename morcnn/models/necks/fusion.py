@@ -112,8 +112,8 @@ class SMFF(nn.Module):
         start_level: levels before it are left out, for pyramids that do not use them.
         joint_offsets: predict each stream's offsets from both streams. In the paper each sees
             its own alone, and so cannot know where the other has an object.
-        alignment_weight: of :func:`alignment_loss`, which MORCNN adds where samples have two
-            label sets. The paper has no such loss.
+        alignment_weight: of :func:`alignment_loss`, which MORCNN adds to its losses. One label
+            set for both images teaches that they are aligned. The paper has no such loss.
     """
 
     def __init__(
