@@ -88,7 +88,7 @@ class Job:
         counts = []
         for files in tqdm(groups, "inputs", delay=2, mininterval=1):
             if len(files) < len(self.detector.modalities):
-                tqdm.write(f"{_first(files)}: taken as {next(iter(files))}, alone", sys.stderr)
+                print(f"{_first(files)}: taken as {next(iter(files))}, alone", file=sys.stderr)
             try:
                 counts.append(
                     self._video(files)
