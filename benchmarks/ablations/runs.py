@@ -20,6 +20,7 @@ from morcnn.engine.runs import WEIGHTS_NAME, train
 from morcnn.files import write_json
 from morcnn.inference.detector import Detector
 from morcnn.modalities import MODALITIES
+from morcnn.models.necks.fusion import SMFF
 
 Measures = dict[str, float]
 _VEDAI_CROPS = 1200
@@ -82,7 +83,7 @@ class Study:
             measures["tail"] = fmean(ap for name, ap in aps.items() if name in scenes.TAIL)
         if detector.survives_one_sensor:
             measures |= {f"{only} alone": mean_ap(held_out, only) for only in MODALITIES}
-        if task == "morcnn" and type(detector.model.fusion).__name__ == "SMFF":
+        if task == "morcnn" and isinstance(detector.model.fusion, SMFF):
             measures |= offset_fit(detector, held_out[:100])
         if variant.displaced and self.split == "test":
             for pixels in DISPLACEMENTS:

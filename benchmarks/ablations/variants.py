@@ -163,8 +163,8 @@ STUDY = {
 """Scored on the test split."""
 
 
-def _trial(task: str, *changes: Options, seeds: tuple[int, ...] = (0,)) -> Variant:
-    return Variant(task, {key: value for own in changes for key, value in own.items()}, seeds)
+def _trial(task: str, changes: Options, seeds: tuple[int, ...] = (0,)) -> Variant:
+    return Variant(task, changes, seeds)
 
 
 def _focal(gamma: float, alpha: float, weight: float) -> Options:
@@ -178,13 +178,14 @@ TRIALS = {
     "morcnn-plus": STUDY["morcnn-plus"],
     "roi-transformer": STUDY["roi-transformer"],
     "roi-transformer, decoupled box head": _trial(
-        "moon", ROI_TRANSFORMER, {f"{_HEAD}.decoupled": True}
+        "moon", ROI_TRANSFORMER | {f"{_HEAD}.decoupled": True}
     ),
     "focal, weight 4": _trial("moon", _focal(2.0, 0.25, 4.0)),
     "focal, prior 0.1": _trial(
         "moon",
-        ROI_TRANSFORMER | FOCAL,
-        {f"{_HEAD}.loss_cls.prior": 0.1, "model.roi_head.roi_learner.loss_cls.prior": 0.1},
+        ROI_TRANSFORMER
+        | FOCAL
+        | {f"{_HEAD}.loss_cls.prior": 0.1, "model.roi_head.roi_learner.loss_cls.prior": 0.1},
     ),
     "focal, gamma 0 (plain sigmoid)": _trial("moon", _focal(0.0, 0.5, 2.0)),
     "moon": STUDY["moon"],

@@ -56,11 +56,12 @@ def _score(args: argparse.Namespace, name: str) -> float:
     folds = args.folds if "_vedai" in name else [""]
     configs = {fold: options.config_from(own, fold=fold or None) for fold in folds}
     from morcnn.engine.experiments import cross_validate, train_and_test
+    from morcnn.engine.runs import WEIGHTS_NAME
 
     for cfg in configs.values():  # VEDAI's rows fine-tune rows of Table I
         parent = Path(cfg.get("load_from") or "")
         if parent.parts[:1] == ("work_dirs",) and parent.parent.name in TABLES["morcnn-1"].rows:
-            ours = args.out / parent.parent.name / "model.safetensors"
+            ours = args.out / parent.parent.name / WEIGHTS_NAME
             cfg.load_from = str(ours if ours.exists() else parent)
     write_json(folder / _RECORD, _arguments(args))
     return (train_and_test(configs[""]) if "" in configs else cross_validate(configs))["mAP"]
