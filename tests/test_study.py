@@ -74,11 +74,6 @@ def test_the_screening_recovers_effects_despite_pairs_that_interact():
     assert np.std([found[0] for found, _ in noisy]) == pytest.approx(1, abs=0.1)
 
 
-def test_a_verdict_needs_every_seed():
-    cases = [4, 5, 6], [2.9, 9, 9], [0, 0.5, 0.9]
-    assert [report.verdict(x, [1, 2, 3]) for x in cases] == ["helps", "no effect seen", "hurts"]
-
-
 def test_true_offsets_fit_perfectly(trained):
     detector = Detector(trained / "model.safetensors", precision="float32")
     scenes = [data.generated_scene("morcnn", "val", number) for number in range(4)]

@@ -13,37 +13,11 @@ from morcnn.modalities import MODALITIES
 Results = Mapping[str, Sequence[Mapping[str, float]]]
 """For each variant, the measures of each seed."""
 
-COMPARISONS = (
-    ("fusion, over infrared alone", "morcnn", "infrared-only"),
-    ("fusion, over visible alone", "morcnn", "visible-only"),
-    ("EFG", "+efg", "concat"),
-    ("RFA", "+rfa", "+efg"),
-    ("SMFF", "+smff", "+rfa"),
-    ("SMFF with taught offsets", "+smff-taught", "+rfa"),
-    ("SMS at the paper's 0.0625", "morcnn", "+smff"),
-    ("SMS at 0.5", "morcnn-strong-sms", "+smff"),
-    ("CMLF, over infrared labels", "morcnn", "morcnn-infrared-labels"),
-    ("CMLF, over visible labels", "morcnn", "morcnn-visible-labels"),
-    ("MO R-CNN's plus recipe", "morcnn-plus", "morcnn"),
-    ("focal loss", "+focal", "roi-transformer"),
-    ("GHM", "+ghm", "roi-transformer"),
-    ("multi-branch network", "+multi-branch", "roi-transformer"),
-    ("subspace loss and regression", "+subspace-loss", "roi-transformer"),
-    ("the same, on the multi-branch network", "moon", "+multi-branch"),
-    ("MOON's plus recipe", "moon-plus", "moon"),
-)
 _TITLES = {
     "morcnn": "MO R-CNN, generated pairs",
     "moon": "MOON, generated long tail",
     "vedai": "VEDAI sample, one class",
 }
-
-
-def verdict(having: Sequence[float], lacking: Sequence[float]) -> str:
-    """With three seeds a side, chance alone separates them one time in twenty, each way."""
-    if min(having) > max(lacking):
-        return "helps"
-    return "hurts" if max(having) < min(lacking) else "no effect seen"
 
 
 def _points(results: Results, name: str, measure: str = "mAP") -> list[float]:
@@ -67,15 +41,6 @@ def _scores(results: Results, names: Iterable[str], *measures: str) -> str:
 
 def _of_task(task: str) -> list[str]:
     return [name for name, variant in STUDY.items() if variant.task == task]
-
-
-def _verdicts(test: Results) -> str:
-    def row(title: str, *names: str) -> list[str]:
-        having, lacking = (_points(test, name) for name in names)
-        change = f"{fmean(having) - fmean(lacking):+.1f}"
-        return [title, f"`{names[0]}` against `{names[1]}`", change, verdict(having, lacking)]
-
-    return _table(["module", "comparison", "mAP50", "verdict"], (row(*c) for c in COMPARISONS))
 
 
 def _displaced(test: Results) -> dict[str, list[list[float]]]:
@@ -118,7 +83,6 @@ def _screening(val: Results, task: str) -> str:
 
 def tables(test: Results, val: Results) -> dict[str, str]:
     return {
-        "verdicts": _verdicts(test),
         "morcnn": _scores(test, _of_task("morcnn")),
         "displacement": _displacement(test),
         "failure": _failure(test),

@@ -1,4 +1,4 @@
-# The paper's recipe, and what docs/ablations.md supports adding to it.
+# The paper's recipe, with the additions that docs/ablations.md lists.
 _base_ = "morcnn_lsk-s_3x_dronevehicle.py"
 
 custom_imports = dict(imports=["moon"])
