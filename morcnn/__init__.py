@@ -19,6 +19,8 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 _EXPORTS = {
     "data.datasets.dota": ["CheckedDOTADataset"],
+    "data.datasets.hituav": ["CheckedHITUAVDataset"],
+    "data.datasets.ssdd": ["CheckedSSDDDataset"],
     "data.datasets.hrsc": ["CheckedHRSCDataset"],
     "data.datasets.dronevehicle": ["TwoStreamDroneVehicleDataset"],
     "data.datasets.folders": ["TwoStreamDataset"],

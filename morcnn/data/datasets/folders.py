@@ -14,6 +14,7 @@ from morcnn.data.datasets.base import SHARED, CheckedDataset
 from morcnn.data.folders import files_by_stem, find_folder
 from morcnn.data.formats.dota import read_dota
 from morcnn.data.formats.dronevehicle import read_dronevehicle
+from morcnn.data.formats.robndbox import read_robndbox
 from morcnn.data.formats.yolo import read_yolo
 from morcnn.data.images import IMAGE_SUFFIXES
 from morcnn.data.labels import Labels, Row, to_labels
@@ -27,6 +28,7 @@ LABEL_FORMATS: dict[str, tuple[Reader, str]] = {
     "dota": (read_dota, ".txt"),
     "yolo": (read_yolo, ".txt"),
     "dronevehicle": (read_dronevehicle, ".xml"),
+    "robndbox": (read_robndbox, ".xml"),
 }
 
 

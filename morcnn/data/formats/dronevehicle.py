@@ -2,11 +2,10 @@
 
 from xml.etree.ElementTree import Element
 
-from morcnn.data.formats.xml import parse_objects
+from morcnn.data.formats.xml import parse_objects, upright_corners
 from morcnn.data.labels import ClassTable, LineError, Notes, Row, numbers
 
 _POLYGON = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
-_UPRIGHT = ("xmin", "ymin", "xmax", "ymin", "xmax", "ymax", "xmin", "ymax")
 
 
 def read_dronevehicle(
@@ -21,8 +20,7 @@ def read_dronevehicle(
         if (shape := element.find("polygon")) is not None:
             return Row(numbers(map(shape.findtext, _POLYGON)), label)
         if (shape := element.find("bndbox")) is not None:
-            notes["upright boxes (bndbox) kept as rectangles"] += 1
-            return Row(numbers(map(shape.findtext, _UPRIGHT)), label)
+            return Row(upright_corners(shape, notes), label)
         if element.find("point") is None:
             raise LineError("an object with no <polygon>, <bndbox> or <point>")
         notes["objects marked by a point alone dropped"] += 1

@@ -1,13 +1,32 @@
-"""XML files as lists of objects."""
+"""XML files as lists of objects, and the elements that their dialects share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from xml.parsers.expat import ErrorString
 
+import numpy as np
+
 from morcnn.data.formats.text import read_bytes
-from morcnn.data.labels import LineError, Row
+from morcnn.data.labels import LineError, Notes, Row, numbers
+from morcnn.geometry import box_corners
+
+_UPRIGHT = ("xmin", "ymin", "xmax", "ymin", "xmax", "ymax", "xmin", "ymax")
+
+
+def upright_corners(bndbox: Element, notes: Notes) -> list[float]:
+    notes["upright boxes (bndbox) kept as rectangles"] += 1
+    return numbers(map(bndbox.findtext, _UPRIGHT))
+
+
+def box_corners_of(box: Sequence[float]) -> list[float]:
+    return box_corners(np.array([box])).ravel().tolist()
+
+
+def is_difficult(element: Element) -> bool:
+    flag = (element.findtext("difficult") or "").strip().casefold()
+    return flag == "true" or (flag not in ("", "false") and numbers([flag]) != [0])
 
 
 def parse_objects(

@@ -1,0 +1,21 @@
+_base_ = "loaders.py"
+
+scale = (512, 512)
+train_pipeline = [
+    dict(type="TwoStreamLoadImages"),
+    dict(type="TwoStreamLoadAnnotations"),
+    dict(type="TwoStreamRResize", scale=scale),
+    dict(type="TwoStreamRRandomFlip", prob=0.75),
+    dict(type="TwoStreamPackInputs"),
+]
+test_pipeline = [
+    dict(type="TwoStreamLoadImages"),
+    dict(type="TwoStreamRResize", scale=scale),
+    dict(type="TwoStreamLoadAnnotations"),
+    dict(type="TwoStreamPackInputs"),
+]
+
+dataset = dict(type="CheckedSSDDDataset", data_root="data/SSDD")
+train_dataloader = dict(dataset=dict(**dataset, pipeline=train_pipeline))
+val_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))
+test_dataloader = val_dataloader

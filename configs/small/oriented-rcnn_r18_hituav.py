@@ -1,0 +1,8 @@
+_base_ = [
+    "../_base_/models/oriented-rcnn_r18.py",
+    "../_base_/datasets/hituav.py",
+    "../_base_/schedules/adamw_cosine.py",
+    "../_base_/runtime.py",
+]
+
+model = dict(roi_head=dict(bbox_head=dict(num_classes=4)))
