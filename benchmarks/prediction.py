@@ -10,6 +10,7 @@ import onnxruntime
 from benchmarks.models import MOON, MORCNN, our_model
 from benchmarks.timing import Row, interleaved, rows_of
 from morcnn.engine.config import class_names, load_config
+from morcnn.engine.inputs import stated_input
 from morcnn.engine.weights import describe_model, save_weights
 from morcnn.inference.detector import Detector
 from morcnn.inference.loading import load_model
@@ -26,7 +27,9 @@ def predicting(folder: Path) -> Iterator[Row]:
     for method, name in ("MO R-CNN", MORCNN), ("MOON", MOON):
         cfg = load_config(name)
         save_weights(
-            weights, our_model(name).state_dict(), describe_model(cfg, class_names(cfg), {})
+            weights,
+            our_model(name).state_dict(),
+            describe_model(cfg, class_names(cfg), stated_input(cfg)),
         )
         detector = Detector(weights, device="cpu", precision="float32")
         width, height = export_onnx(*load_model(weights), exported, None, 0.25)

@@ -20,11 +20,11 @@ from mmengine.logging import MMLogger
 
 from benchmarks import data, models
 from moon.scenes import write_dota
-from morcnn.checkpoints import read_checkpoint
 from morcnn.data.scenes import write_dronevehicle
 from morcnn.engine.config import load_config
 from morcnn.engine.process import tune_process
 from morcnn.engine.runs import train
+from morcnn.weights.reading import read_checkpoint
 
 
 def _resident_megabytes() -> float:

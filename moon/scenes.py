@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from morcnn.data.formats.dota import NamedRow, format_dota
+from morcnn.data.formats.dota import TextRow, format_dota
 from morcnn.data.images import write_image
 from morcnn.data.scenes import Objects, free_place, object_count, paint, texture
 from morcnn.files import write_text
@@ -53,7 +53,7 @@ def write_dota(
     for number in range(count):
         picture, seen = long_tailed_scene(np.random.default_rng([seed, number]), size, objects)
         rows = [
-            NamedRow(box_corners(box[None]).round(1).ravel().tolist(), name, 0)
+            TextRow(box_corners(box[None]).round(1).ravel().tolist(), f"{name} 0")
             for name, box in seen
         ]
         write_image(root / split / "images" / f"P{number:04d}.png", picture)

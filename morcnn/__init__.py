@@ -26,6 +26,7 @@ _EXPORTS = {
     "data.datasets.folders": ["TwoStreamDataset"],
     "data.datasets.ogsod": ["TwoStreamOGSODDataset"],
     "data.datasets.vedai": ["TwoStreamVEDAIDataset"],
+    "data.samplers": ["ClassBalancedSampler"],
     "data.transforms.cmlf": ["CMLF", "fuse_labels"],
     "data.transforms.geometric": [
         "TwoStreamPolyRandomRotate",

@@ -17,6 +17,17 @@ class MissingFolder(DataError):
     """A data set lacks one of its folders."""
 
 
+class BlankImage(DataError):
+    """One image of a pair shows nothing, and the weights need both."""
+
+    def __init__(self, name: str, modality: str) -> None:
+        super().__init__(
+            f"{name} is blank, and these weights need both images. Only weights trained with "
+            "modality_dropout can do without one."
+        )
+        self.modality = modality
+
+
 class WeightsError(MorcnnError, ValueError):
     """A weight file cannot be read, or does not fit the model."""
 

@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and into a folder that no other process is writing to."""
 
 import json
 import os
@@ -7,6 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from morcnn.errors import ConfigError
+
+_SECONDS_FOR_A_LOCK = 6
+"""A killed run's loader workers hold its lock for up to five more."""
 
 
 @contextmanager
@@ -27,9 +32,33 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove_abandoned(folder: Path) -> None:
+    """Remove what killed processes left half written."""
+    for path in list(folder.rglob(".partial-*")):
+        if not Path("/proc", path.name.split("-")[1]).exists():
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(folder: Path, holder: str) -> Iterator[None]:
+    """Have the folder alone. The system frees it when the process ends, however it does."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=_SECONDS_FOR_A_LOCK)
+    except Timeout:
+        raise ConfigError(
+            f"{folder} is in use by {holder}. Wait for it to end, or choose another folder."
+        ) from None
+    with held:
+        yield
+
+
 def write_text(path: Path, text: str) -> None:
+    """A file name's bytes that are no UTF-8 are written as escapes, which JSON reads back."""
     with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -1,8 +1,11 @@
 """Slow, obvious references, and small inputs."""
 
 import math
+import warnings
 
+import av
 import numpy as np
+import rasterio
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
@@ -12,7 +15,11 @@ from shapely import affinity, box
 
 from morcnn.cli import main
 from morcnn.data.images import write_image
+from morcnn.data.inputs.description import InputDescription
+from morcnn.data.inputs.reader import open_source
+from morcnn.data.inputs.scene import open_scene
 from morcnn.engine.config import load_config
+from morcnn.modalities import MODALITIES
 
 
 def polygon(values):
@@ -85,6 +92,58 @@ def write_noise(path, size=(64, 48), channels=3, dtype=np.uint8):
     image = np.random.randint(np.iinfo(dtype).max, size=(size[1], size[0], channels)).astype(dtype)
     write_image(path, image)
     return image
+
+
+def read_image(path):
+    """The stored values, as BGR."""
+    with open_source(path) as source:
+        values = source.read((0, 0, *source.size)).values
+    return values.repeat(3 // values.shape[2], 2)
+
+
+def read_levels(*inputs, **options):
+    description = InputDescription().with_options(paired=len(inputs) == 2, **options)
+    with open_scene(dict(zip(MODALITIES, inputs, strict=False)), description) as scene:
+        return scene.read().values
+
+
+UTM = rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)
+
+
+def write_raster(path, image, transform=None, crs=None, driver="GTiff", mask=None, **options):
+    """``image`` has its bands last, in the file's order."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    bands = np.atleast_3d(image).transpose(2, 0, 1)
+    count, height, width = bands.shape
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        place = crs, transform, image.dtype
+        with rasterio.open(path, "w", driver, width, height, count, *place, **options) as file:
+            file.write(bands)
+            if mask is not None:
+                file.write_mask(mask)
+    return path
+
+
+def write_map(path, image, transform=UTM, crs="EPSG:32633", **options):
+    return write_raster(path, image, transform, crs, **options)
+
+
+def write_video(path, frames, codec="ffv1", pixels="bgr0", rate=10, times=None, **options):
+    """Frames are RGB or grey, of 8 or 16 bits. ``times`` count frames."""
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pixels
+        for time, image in zip(times or range(len(frames)), frames, strict=True):
+            kinds = ("gray", "gray16le") if image.ndim == 2 else ("rgb24", "rgb48le")
+            frame = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(image), kinds[image.itemsize - 1]
+            )
+            frame.pts = time
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
 
 
 def run(*words):

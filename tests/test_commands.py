@@ -1,16 +1,13 @@
 import json
 import pickle
 
-import numpy as np
 import pytest
 import torch
 from helpers import run, write, write_noise
 
-from morcnn import Detector
-from morcnn.checkpoints import read_checkpoint
 from morcnn.cli import demo
-from morcnn.data.images import read_image, write_image
 from morcnn.engine.config import load_config
+from morcnn.weights.reading import read_checkpoint
 
 TINY = "morcnn_tiny_demo"
 
@@ -142,37 +139,3 @@ def test_the_demo_leaves_its_files(method, tmp_path, monkeypatch):
 def test_doctor(capsys):
     assert run("doctor") == 0
     assert "ops on cpu   work" in capsys.readouterr().out
-
-
-def test_a_narrow_thermal_range_is_found_and_travels_with_the_weights(tmp_path):
-    for stem in "abc":
-        write_noise(tmp_path / "visible" / f"{stem}.png")
-        write_image(
-            tmp_path / "infrared" / f"{stem}.png",
-            np.random.randint(7000, 8001, (48, 64)).astype(np.uint16),
-        )
-        write(tmp_path / "labels" / f"{stem}.txt", "10 10 30 10 30 20 10 20 object")
-    small = (
-        "train_cfg.max_epochs=1",
-        "train_dataloader.dataset.pipeline.2.scale=64",
-        "test_dataloader.dataset.pipeline.1.scale=64",
-    )
-    common = "--data-root", tmp_path, "--work-dir", tmp_path, "--cfg-options", *small
-    assert run("train", "morcnn_tiny_own", *common) == 0
-    stored = Detector(tmp_path / "model.safetensors").infrared_range
-    assert stored == pytest.approx([6900, 8100], abs=5)
-    assert (
-        run(
-            "test",
-            "morcnn_tiny_own",
-            tmp_path / "epoch_1.pth",
-            "--out",
-            tmp_path / "o.pkl",
-            *common,
-        )
-        == 0
-    )
-    assert pickle.loads((tmp_path / "o.pkl").read_bytes())[0]["source"]["infrared_range"] == stored
-    assert run("check-data", "morcnn_tiny_own", *common[:2], "--out", tmp_path / "seen") == 0
-    picture = read_image(next((tmp_path / "seen").glob("*.jpg")))
-    assert np.median(picture[:, picture.shape[1] // 2 :]) > 90  # of the whole range it would be 29

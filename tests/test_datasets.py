@@ -10,7 +10,6 @@ from PIL import Image
 
 import morcnn
 from morcnn.data import scan
-from morcnn.data.images import read_stack, write_image
 from morcnn.errors import ConfigError, DataError
 
 CAR = "10 10 30 10 30 20 10 20 car 0\n"
@@ -131,7 +130,7 @@ def test_every_bad_file_is_named_at_once(tmp_path):
     with pytest.raises(DataError) as error:
         own_data(tmp_path, stems=())
     for part in (
-        "a.jpg: image file is truncated",
+        "a.jpg: the image is truncated",
         "b.png: no image",
         "c.png: no label",
         "e.png: ",
@@ -140,20 +139,6 @@ def test_every_bad_file_is_named_at_once(tmp_path):
         assert part in str(error.value)
     dataset = own_data(tmp_path, stems=(), skip_bad=True)
     assert len(dataset) == 1 and len(dataset.problems) == 5
-
-
-def test_image_kinds_give_the_right_levels(tmp_path):
-    visible = write_noise(tmp_path / "rgba.png", channels=4)
-    for suffix in "png", "tif":
-        thermal = write_noise(tmp_path / f"deep.{suffix}", channels=1, dtype=np.uint16)
-        stack = read_stack([tmp_path / "rgba.png", tmp_path / f"deep.{suffix}"])
-        np.testing.assert_array_equal(stack[..., :3], visible[..., :3])
-        np.testing.assert_allclose(stack[..., 3:], np.repeat(thermal / 257, 3, 2), atol=1e-3)
-    stack = read_stack([tmp_path / "rgba.png", tmp_path / "deep.tif"], infrared_range=(1000, 2020))
-    np.testing.assert_allclose(stack[..., 5:], ((thermal - 1000.0) / 4).clip(0, 255), atol=1e-3)
-    write_image(tmp_path / "float.tif", thermal.astype(np.float32))
-    with pytest.raises(DataError, match="float.tif: float32 .*infrared_range"):
-        read_stack([tmp_path / "rgba.png", tmp_path / "float.tif"])
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
@@ -200,7 +185,7 @@ def test_the_label_cache_notices_any_change(tmp_path, monkeypatch):
     monkeypatch.setattr(scan.time, "time_ns", lambda: clock() + 10**10)
     first = own_data(tmp_path, CLEAN + "1 1 1 1 1 1 1 1 car", [f"{i:03d}" for i in range(201)])
     with monkeypatch.context() as patch:
-        patch.setattr(scan, "checked_size", None)  # a second scan would fail
+        patch.setattr(scan, "open_scene", None)  # a second scan would fail
         again = own_data(tmp_path, stems=())
     assert again.notes == first.notes
     np.testing.assert_equal(again.get_data_info(200), first.get_data_info(200))
@@ -224,7 +209,7 @@ def test_mistakes_in_the_options(tmp_path):
     )
 
 
-def xml_object(name, shape="polygon"):
+def xml_object(name, shape="polygon", shift=0):
     values = {
         "polygon": {
             "x1": 110,
@@ -239,7 +224,7 @@ def xml_object(name, shape="polygon"):
         "bndbox": {"xmin": 80, "ymin": 110, "xmax": 110, "ymax": 120},
         "point": {"x": 1, "y": 1},
     }[shape]
-    inner = "".join(f"<{tag}>{value}</{tag}>" for tag, value in values.items())
+    inner = "".join(f"<{tag}>{value + shift}</{tag}>" for tag, value in values.items())
     return f"<object><name>{name}</name><{shape}>{inner}</{shape}></object>\n"
 
 
@@ -256,7 +241,9 @@ def dronevehicle(root, scenes, xml):
 def test_dronevehicle_as_released(tmp_path, scenes):
     names = "feright car", "feright_car", "feright", "truvk", "*"
     objects = (
-        "".join(map(xml_object, names)) + xml_object("bus", "bndbox") + xml_object("car", "point")
+        "".join(xml_object(name, shift=i) for i, name in enumerate(names))
+        + xml_object("bus", "bndbox")
+        + xml_object("car", "point")
     )
     head = (
         '\ufeff\n<?xml version="1.0" encoding="gbk"?><Annotation>'.encode()
@@ -331,3 +318,116 @@ def test_ogsod(tmp_path, root):
     assert labels_of(
         morcnn.TwoStreamOGSODDataset(tmp_path / root, split="test")
     ).classes.tolist() == [2]
+
+
+def test_dronevehicles_damaged_files_are_left_out_of_training_only(tmp_path, scenes):
+    shutil.copytree(scenes, tmp_path, dirs_exist_ok=True)
+    for split in "train", "val":
+        write(tmp_path / split / f"{split}img" / "00001.jpg", b"")
+        cut = tmp_path / split / f"{split}imgr" / "00002.jpg"
+        write(cut, cut.read_bytes()[:3000])
+        write(tmp_path / split / f"{split}label" / "99999.xml", "<annotation/>")
+    dataset = morcnn.TwoStreamDroneVehicleDataset(tmp_path)
+    assert (len(dataset), len(dataset.problems)) == (6, 3)
+    with pytest.raises(DataError, match="cannot be used"):
+        morcnn.TwoStreamDroneVehicleDataset(tmp_path, split="val", test_mode=True)
+
+
+def test_a_repeated_row_is_one_object(tmp_path):
+    dataset = own_data(
+        tmp_path, CLEAN + CAR + "30 10 30 20 10 20 10 10 Car\n" + CAR.replace("car", "big-truck")
+    )
+    assert labels_of(dataset).classes.tolist() == [0, 1, 1]
+    assert dataset.notes["repeated objects kept once"] == 2
+
+
+@pytest.mark.parametrize(
+    ("endings", "classes", "difficult"),
+    [
+        (["type 1", "type"], [1, 0], [False, False]),
+        (["type 1", "type 1 0", "type 0"], [0, 1, 0], [True, False, False]),
+        (["type 2"], [2], [False]),
+        (["type-1"], [1], [False]),
+        (["type 1.0"], [0], [True]),
+    ],
+)
+def test_a_class_may_end_in_a_digit(tmp_path, endings, classes, difficult):
+    names = ["type", "type 1", "type 2"] if endings != ["type 2"] else ["a", "b", "type 2"]
+    text = "".join(f"{i} 10 30 10 30 20 {i} 20 {ending}\n" for i, ending in enumerate(endings))
+    labels = labels_of(own_data(tmp_path, text, classes=names))
+    assert (labels.classes.tolist(), labels.difficult.tolist()) == (classes, difficult)
+    with pytest.raises(DataError, match="line 1: 'type 1' is ambiguous"):
+        own_data(tmp_path, CAR.replace("car 0", "type 1"), classes=["type", "type 1"])
+
+
+def test_sub_folders_and_webp_are_used_and_other_kinds_named(tmp_path):
+    write(tmp_path / "visible" / "raw.heic", b"")
+    write(tmp_path / "visible" / "a.dng", b"")
+    write_noise(tmp_path / "visible" / "a.png")
+    write_noise(tmp_path / "visible" / "Night" / "a.webp")
+    dataset = own_data(tmp_path, stems=["a", "Night/a"])
+    assert [dataset.get_data_info(i)["img_id"] for i in range(2)] == ["a", "Night/a"]
+    ((note, count),) = dataset.notes.items()
+    assert "raw.heic" in note and count == 1
+
+
+def test_folders_that_cannot_be_meant_are_refused(tmp_path):
+    write(tmp_path / "labels" / "classes.txt", "car")
+    write(tmp_path / "labels" / "train" / "a.txt", "0" + " 0.5" * 8)
+    with pytest.raises(DataError, match="no .txt label file for any image.*labels/train/a.txt"):
+        own_data(tmp_path, None, label_format="yolo")
+    (tmp_path / "alias").symlink_to(tmp_path / "visible")
+    with pytest.raises(DataError, match="paired with itself"):
+        own_data(tmp_path, infrared="alias")
+
+
+def robndbox(name, **fields):
+    inner = "".join(f"<{tag}>{value}</{tag}>" for tag, value in fields.items())
+    difficult = f"<difficult>{int(name == 'Car')}</difficult>"
+    return f"<object><name>{name}</name>{difficult}<robndbox>{inner}</robndbox></object>\n"
+
+
+def test_hit_uav_and_both_kinds_of_robndbox(tmp_path):
+    root = tmp_path / "rotate_xml"
+    corners = {
+        "left_top": (10, 10),
+        "right_top": (30, 10),
+        "right_bottom": (30, 20),
+        "left_bottom": (10, 20),
+    }
+    named = {
+        f"{axis}_{name}": v
+        for name, xy in corners.items()
+        for axis, v in zip("xy", xy, strict=True)
+    }
+    box = {"cx": 30, "cy": 20, "w": 20, "h": 8, "angle": np.pi - 0.5}
+    objects = robndbox("Car", **box) + robndbox("Person", **named) + robndbox("DontCare", **box)
+    write(root / "Annotations" / "a.xml", f"<annotation>{objects}</annotation>")
+    write(root / "ImageSets" / "Main" / "val.txt", "a\r\n")
+    for stem in "ab":
+        write_noise(root / "JPEGImages" / f"{stem}.jpg")
+    dataset = morcnn.CheckedHITUAVDataset(tmp_path, split="val", test_mode=True)
+    boxes, classes, difficult = labels_of(dataset)
+    np.testing.assert_allclose(boxes, [[30, 20, 20, 8, -0.5], BOXES[0]], atol=1e-5)
+    assert (len(dataset), classes.tolist(), difficult.tolist()) == (1, [1, 0], [True, False])
+    write(
+        root / "Annotations" / "a.xml",
+        f"<annotation>\n{robndbox('Car', **box | {'angle': 45})}</annotation>",
+    )
+    with pytest.raises(DataError, match="line 2: .*radians"):
+        morcnn.CheckedHITUAVDataset(root, split="val")
+
+
+def test_ssdd_holds_a_block_of_its_training_images_out(tmp_path):
+    for name in [*(f"train/{{}}/{i:03d}" for i in range(110)), "test/all/{}/000"]:
+        write(
+            tmp_path / f"{name.format('images')}.png",
+            cv2.imencode(".jpg", np.zeros((32, 32)))[1].tobytes(),
+        )
+        write(tmp_path / f"{name.format('labelTxt')}.txt", CAR.replace("car", "ship"))
+    splits = {
+        name: morcnn.CheckedSSDDDataset(tmp_path, split=name)
+        for name in ("train", "val", "trainval", "test")
+    }
+    assert list(map(len, splits.values())) == [90, 20, 110, 1]
+    assert [entry.id for entry in splits["val"].entries()] == [f"{i:03d}" for i in range(80, 100)]

@@ -8,17 +8,18 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import write, write_noise
+from helpers import read_levels, write, write_noise
 
 from moon.subspaces.ap_table import read_ap_table
+from morcnn import CheckedDOTADataset
 from morcnn.data.formats import text
 from morcnn.data.formats.dota import read_dota
 from morcnn.data.formats.dronevehicle import read_dronevehicle
 from morcnn.data.formats.hrsc import read_hrsc
+from morcnn.data.formats.robndbox import read_robndbox
 from morcnn.data.formats.subspaces import read_subspaces
 from morcnn.data.formats.vedai import read_vedai, read_vedai_combined
 from morcnn.data.formats.yolo import read_yolo
-from morcnn.data.images import checked_size, read_image
 from morcnn.data.labels import ClassTable, to_labels
 from morcnn.errors import DataError
 from morcnn.evaluation.figures import figure
@@ -65,6 +66,11 @@ READERS = {
         "<annotation><object><name>car</name><bndbox><xmin>1</xmin><ymin>1</ymin>"
         "<xmax>9</xmax><ymax>5</ymax></bndbox></object></annotation>",
     ),
+    "robndbox": (
+        labels_by(read_robndbox),
+        "<annotation><object><name>car</name><difficult>0</difficult><robndbox><cx>9</cx><cy>9</cy>"
+        "<w>9</w><h>5</h><angle>1</angle></robndbox></object></annotation>",
+    ),
     "hrsc": (labels_by(read_hrsc), f"<HRSC_Image><HRSC_Object>{MBOX}</HRSC_Object></HRSC_Image>"),
     "vedai": (
         lambda path: read_vedai(path, CLASSES, Counter()),
@@ -109,7 +115,7 @@ def test_mangled_labels(name, tmp_path):
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "bmp"])
 def test_mangled_images(suffix, tmp_path):
     write_noise(path := tmp_path / f"image.{suffix}", (6, 5))
-    survives(lambda path: (checked_size(path), read_image(path)), path, path.read_bytes())
+    survives(read_levels, path, path.read_bytes())
 
 
 def test_input_past_the_limits_is_refused(tmp_path):
@@ -125,9 +131,8 @@ def test_input_past_the_limits_is_refused(tmp_path):
         b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0),
     )
     with pytest.raises(DataError, match="60000x60000 pixels; the limit"):
-        checked_size(
-            write(bomb, data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
-        )
+        write(bomb, data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+        CheckedDOTADataset(tmp_path, images="", labels=None)
 
 
 def test_names_stay_text_and_inside_their_folder(tmp_path):

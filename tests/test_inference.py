@@ -7,18 +7,15 @@ import pytest
 import rasterio
 import shapely
 import torch
-from helpers import run, shapely_iou, write, write_noise
+from helpers import UTM, read_image, run, shapely_iou, write, write_map, write_noise
 from mmengine.structures import InstanceData
 from rasterio.warp import transform
 
 from morcnn import Detector
-from morcnn.data.images import read_image, write_image
+from morcnn.data.images import write_image
 from morcnn.data.scenes import paint, paired_scene
 from morcnn.errors import ConfigError, DataError
 from morcnn.geometry import enclosing_boxes
-from morcnn.inference.windows import plan
-
-UTM = rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000)
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +66,8 @@ def test_it_finds_what_the_test_command_finds(detector, trained, scenes, tmp_pat
     assert (trained / "curves.png").exists()
 
 
-def test_paths_arrays_and_kinds_of_infrared_agree(detector, tmp_path):
+def test_paths_arrays_and_kinds_of_infrared_agree(weights, tmp_path):
+    detector = Detector(weights, least_score=0.05, precision="float32", infrared_range=(0, 65535))
     visible, infrared = pair()
     write_image(tmp_path / "v.png", visible)
     write_image(tmp_path / "i.tif", infrared[..., 0].astype(np.uint16) * 257)
@@ -94,24 +92,6 @@ def test_mistakes_with_inputs(detector, weights, trained_moon):
     assert len(single(visible)) > 0
     with pytest.raises(ConfigError, match="one image"):
         single(visible, infrared)
-
-
-def test_objects_keep_the_size_that_they_had_in_training():
-    trained = {
-        "scale": [512, 512],
-        "keep_ratio": True,
-        "usual_size": [256, 256],
-        "long_sides": [256, 256],
-        "object_length": 40,
-    }
-    assert plan((256, 256), trained, None, None, None) == ([(0, 0, 256, 256)], (512, 512), 0)
-    assert plan((400, 100), trained, None, None, None) == (
-        [(0, 0, 256, 100), (144, 0, 256, 100)],
-        (512, 200),
-        50,
-    )
-    varied = trained | {"long_sides": [200, 1024]}
-    assert plan((1024, 512), varied, None, None, None).size == (512, 256)
 
 
 def blob_finder(weights, **options):
@@ -159,24 +139,6 @@ def test_an_object_on_a_seam_is_found_once_and_whole(weights):
     assert len(result) == len(boxes) and shapely_iou(boxes, result.boxes).max(1).min() > 0.75
 
 
-def write_map(path, image, affine=UTM, crs="EPSG:32633", **options):
-    bands = np.atleast_3d(image).transpose(2, 0, 1)
-    with rasterio.open(
-        path,
-        "w",
-        "GTiff",
-        bands.shape[2],
-        bands.shape[1],
-        len(bands),
-        crs,
-        affine,
-        image.dtype,
-        **options,
-    ) as file:
-        file.write(bands)
-    return path
-
-
 def test_maps_on_two_grids_give_geojson_in_wgs84_and_skip_nodata(weights, tmp_path):
     image, boxes = scene_of_blobs()
     visible = image.copy()
@@ -185,7 +147,7 @@ def test_maps_on_two_grids_give_geojson_in_wgs84_and_skip_nodata(weights, tmp_pa
         cv2.resize(np.pad(image[..., 0], ((10, 0), (20, 0))), None, fx=2, fy=2).astype(np.uint16)
         * 257
     )
-    shifted = UTM * rasterio.Affine.translation(-20, -10) * rasterio.Affine.scale(0.5)
+    shifted = UTM @ rasterio.Affine.translation(-20, -10) @ rasterio.Affine.scale(0.5)
     paths = (
         write_map(tmp_path / "v.tif", visible, nodata=0),
         write_map(tmp_path / "i.tif", finer, shifted),
@@ -193,16 +155,17 @@ def test_maps_on_two_grids_give_geojson_in_wgs84_and_skip_nodata(weights, tmp_pa
     detector = blob_finder(weights)
     result, expected = detector(*paths), boxes[boxes[:, 0] < 482]
     assert len(result) == len(expected) and shapely_iou(expected, result.boxes).max(1).min() > 0.75
-    assert detector.seen < 0.8 * len(plan((900, 700), detector.trained, None, None, None).windows)
+    with detector.open(*paths) as scene:
+        assert detector.seen < 0.8 * len(detector.plan(scene).windows)
     for feature, box in zip(json.loads(result.to_geojson())["features"], result.boxes, strict=True):
         shape = shapely.geometry.shape(feature["geometry"])
         x, y = transform("EPSG:4326", "EPSG:32633", *shape.centroid.xy)
         assert shape.exterior.is_ccw and 15 < shape.centroid.x < 15.01
-        np.testing.assert_allclose((x[0], y[0]), UTM * tuple(box[:2].astype(float)), atol=0.01)
+        np.testing.assert_allclose((x[0], y[0]), UTM @ tuple(box[:2].astype(float)), atol=0.01)
     with pytest.raises(DataError, match="different ground"):
         detector(
             paths[0],
-            write_map(tmp_path / "far.tif", finer, UTM * rasterio.Affine.translation(9000, 0)),
+            write_map(tmp_path / "far.tif", finer, UTM @ rasterio.Affine.translation(9000, 0)),
         )
 
 

@@ -9,11 +9,11 @@ from mmengine.runner import load_state_dict
 from mmrotate.registry import MODELS
 
 import morcnn
-from morcnn.checkpoints import local_copy
 from morcnn.engine.config import load_config, shipped_configs
 from morcnn.errors import ConfigError, WeightsError
 from morcnn.models.backbones.efg import edge_magnitude
 from morcnn.models.necks.fusion import Alignment
+from morcnn.weights.reading import local_copy
 
 SMALL = {"widths": [8, 16, 24, 32], "depths": [1, 1, 1, 1]}
 PAPER_MILLIONS = {

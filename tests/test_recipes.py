@@ -12,6 +12,7 @@ from helpers import (
     instances,
     losses_of,
     parameters_without_gradient,
+    read_image,
     run,
     write_noise,
 )
@@ -19,8 +20,6 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
 from morcnn import Detector, TwoStreamPhotometric, TwoStreamRandomDisplace
-from morcnn.checkpoints import read_checkpoint
-from morcnn.data.images import read_image
 from morcnn.data.labels import Labels
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import train
@@ -29,6 +28,7 @@ from morcnn.models.heads.batches import Boxes
 from morcnn.models.modality_dropout import ModalityDropout, shows_anything
 from morcnn.models.necks.alignment_loss import alignment_loss
 from morcnn.ops import deform_conv2d
+from morcnn.weights.reading import read_checkpoint
 
 PLUS = {
     "model.modality_dropout": 0.3,
@@ -40,7 +40,7 @@ AVERAGING = {"custom_hooks": [{"type": "EMAHook", "momentum": 0.5, "update_buffe
 
 def train_plus(scenes, folder, **options):
     usual = {"work_dir": str(folder), "train_cfg.max_epochs": 2, "randomness.seed": 0}
-    balanced = {"train_dataloader.sampler": {"_delete_": True, "type": "mmdet.ClassAwareSampler"}}
+    balanced = {"train_dataloader.sampler": {"_delete_": True, "type": "ClassBalancedSampler"}}
     options = PLUS | AVERAGING | balanced | usual | options
     return train(load_config("morcnn_tiny_demo", options, data_root=str(scenes)))
 

@@ -18,11 +18,11 @@ from mmengine.hooks import Hook
 
 import morcnn
 from moon.scenes import write_dota
-from morcnn.checkpoints import read_checkpoint
 from morcnn.data.formats.subspaces import read_subspaces
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import train
 from morcnn.errors import Interrupted, TrainingError, WeightsError
+from morcnn.weights.reading import read_checkpoint
 
 STORED = Path(__file__).parent / "stored"
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="only a CPU repeats a run exactly")
@@ -182,7 +182,8 @@ def test_a_pickled_object_or_stored_config_is_never_run(trained, scenes, tmp_pat
         morcnn.Detector(tmp_path / "object.pth")
     checkpoint["meta"]["config"] = checkpoint["meta"]["cfg"] = f"open({str(marker)!r}, 'w')"
     torch.save(checkpoint, tmp_path / "epoch_1.pth")
-    train(config(scenes, tmp_path, resume=True, **{"train_cfg.max_epochs": 1}))
+    as_trained = {"train_cfg.max_epochs": 1, "randomness.seed": 0, "train_dataloader.batch_size": 4}
+    train(config(scenes, tmp_path, resume=True, **as_trained))
     assert not marker.exists()
 
 

@@ -1,17 +1,20 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pytest
 import torch
-from helpers import random_boxes, write, write_noise
+from helpers import random_boxes, read_image, write, write_noise
 from mmengine.runner import Runner
 
 import morcnn
 from moon.scenes import KINDS, write_dota
 from morcnn.cli import main
 from morcnn.data import splitting
-from morcnn.data.images import read_image
 from morcnn.data.tiles import Tile, tile_origins
 from morcnn.engine.config import load_config
 from morcnn.errors import ConfigError, DataError
@@ -103,12 +106,12 @@ def test_pairs_are_cut_alike_and_losslessly(tmp_path):
 def test_an_interrupted_split_continues_and_leaves_no_half_tile(dota, tmp_path, monkeypatch):
     written, write_tile = [], splitting.write_image
 
-    def failing(path, image):
+    def failing(path, *content):
         written.append(path)
         if len(written) == 11:
             path.write_bytes(b"half")
             raise KeyboardInterrupt
-        write_tile(path, image)
+        write_tile(path, *content)
 
     monkeypatch.setattr(splitting, "write_image", failing)
     assert split(dota / "train", tmp_path / "train") == 130
@@ -190,3 +193,78 @@ def test_hrsc_is_read_by_its_lists(tmp_path):
     np.testing.assert_allclose(
         box_corners(boxes), box_corners(np.array([list(box.values())])), atol=1e-4
     )
+
+
+LABELS = {
+    "dota": ("txt", "150 10 170 10 170 20 150 20 type 1\n5 5 9 5 9 9 5 9 type"),
+    "yolo": ("txt", "1 .75 .1 .85 .1 .85 .2 .75 .2\n0 .025 .05 .045 .05 .045 .09 .025 .09"),
+    "robndbox": (
+        "xml",
+        "<annotation><object><name>type 1</name><robndbox><cx>160</cx><cy>15</cy><w>20</w><h>10</h>"
+        "<angle>0</angle></robndbox></object><object><name>type</name><bndbox><xmin>5</xmin>"
+        "<ymin>5</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></object></annotation>",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_split_takes_each_label_format_and_any_splits_name(tmp_path, kind):
+    suffix, text = LABELS[kind]
+    for part in "train", "valid":
+        write_noise(tmp_path / "in" / part / "images" / "day" / "a.webp", (200, 100))
+        write(
+            tmp_path / "in" / part / "labels" / "day" / f"a.{suffix}",
+            text.replace("type 1\n", "type-1\n"),
+        )
+        write(tmp_path / "in" / part / "labels" / "classes.txt", "type\ntype 1")
+    assert split(tmp_path / "in", tmp_path / "out") == 0
+    for label_format in kind, "dota":
+        options = {"labels": "{split}/labels", "label_format": label_format, "test_mode": True}
+        tiles = morcnn.CheckedDOTADataset(
+            tmp_path / "out", split="val", classes=["type", "type 1"], **options
+        )
+        first, second = map(tiles.get_data_info, range(2))
+        assert first["annotations"]["shared"].classes.tolist() == [0]
+        np.testing.assert_allclose(
+            second["annotations"]["shared"].boxes, [[88, 15, 20, 10, 0]], atol=1e-4
+        )
+        assert second["whole"]["truth"]["classes"].tolist() == [1, 0]
+
+
+def test_the_tiles_of_a_deleted_image_go_and_no_others(tmp_path):
+    for name in "in/images/a", "in/images/b", "more/images/c":
+        write_noise(tmp_path / f"{name}.png", (200, 100))
+    assert (
+        split(tmp_path / "in", tmp_path / "out") == split(tmp_path / "more", tmp_path / "out") == 0
+    )
+    (tmp_path / "in/images/a.png").unlink()
+    assert split(tmp_path / "in", tmp_path / "out") == 0
+    assert sorted(path.name[0] for path in (tmp_path / "out/images").iterdir()) == list("bbcc")
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "status", "message"),
+    [
+        ("parent", signal.SIGTERM, 143, "Stopped"),
+        ("parent", signal.SIGKILL, -9, ""),
+        ("worker", signal.SIGKILL, 1, "worker was killed"),
+    ],
+)
+def test_no_worker_outlives_split(tmp_path, victim, number, status, message):
+    for stem in "ab":
+        write_noise(tmp_path / "in" / "images" / f"{stem}.png")
+    script = f"""
+import os, sys, time
+from morcnn.cli import main
+from morcnn.data import splitting
+splitting.write_image = lambda *_: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(600))
+sys.exit(main(["split", "{tmp_path}/in", "{tmp_path}/out", "--workers", "2"]))
+"""
+    command = [sys.executable, write(tmp_path / "bin" / "morcnn", script)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        workers = [int(process.stdout.readline()) for _ in range(2)]
+        os.kill(process.pid if victim == "parent" else workers[0], number)
+        printed = process.communicate(timeout=60)[1]  # the pipes close once every worker has ended
+    assert process.returncode == status and message in printed and "Traceback" not in printed

@@ -8,8 +8,9 @@ import numpy as np
 
 from benchmarks.ablations.scenes import Scene, long_tailed_scene, paired_scene
 from morcnn.data.datasets.vedai import TwoStreamVEDAIDataset
-from morcnn.data.formats.dota import NamedRow, format_dota
-from morcnn.data.images import read_stack, unstacked, write_image
+from morcnn.data.formats.dota import TextRow, format_dota
+from morcnn.data.images import unstacked, write_image
+from morcnn.data.inputs.scene import open_scene
 from morcnn.files import write_text
 from morcnn.geometry import box_corners
 from morcnn.modalities import MODALITIES
@@ -32,7 +33,8 @@ def vedai(root: Path, fold: str, split: str) -> Iterator[Scene]:
     """Whole pairs, with every class as ``vehicle``."""
     dataset = TwoStreamVEDAIDataset(root, fold=fold, split=split)
     for sample in map(dataset.get_data_info, range(len(dataset))):
-        images = dict(zip(MODALITIES, unstacked(read_stack(**sample["source"])), strict=True))
+        with open_scene(**sample["source"]) as pair:
+            images = dict(zip(MODALITIES, unstacked(pair.read().values), strict=True))
         objects = [("vehicle", box) for box in sample["annotations"]["shared"].boxes]
         yield Scene(images, dict.fromkeys(MODALITIES, objects), objects, [])
 
@@ -56,7 +58,7 @@ def write_scenes(root: Path, scenes: Iterable[Scene]) -> None:
     for number, scene in enumerate(scenes):
         for modality, image in scene.images.items():
             rows = [
-                NamedRow(box_corners(box[None]).round(2).ravel().tolist(), name, 0)
+                TextRow(box_corners(box[None]).round(2).ravel().tolist(), f"{name} 0")
                 for name, box in scene.labels[modality]
             ]
             write_image(root / modality / f"{number:04d}.png", np.ascontiguousarray(image))

@@ -22,8 +22,8 @@ def detect(
         given = {k: image[..., ::-1] for k, image in scene.images.items() if only in (None, k)}
         with detector.open(**given) as opened:
             window = 0, 0, *opened.size
-            inputs.append((window, *opened.read(window, opened.size)))
-    count = max(1, _PIXELS_AT_ONCE // inputs[0][1][..., 0].size)
+            inputs.append((window, opened.read()))
+    count = max(1, _PIXELS_AT_ONCE // inputs[0][1].values[..., 0].size)
     batches = (inputs[start : start + count] for start in range(0, len(inputs), count))
     return [found for batch in batches for _, found in detector.detect_batch(batch)]
 

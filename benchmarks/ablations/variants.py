@@ -96,7 +96,7 @@ _FOR_BOTH: dict[str, Options] = {
         "custom_hooks": [{"type": "EMAHook", "momentum": 0.02, "update_buffers": True}]
     },
     "class-balanced sampling": {
-        "train_dataloader.sampler": {"_delete_": True, "type": "mmdet.ClassAwareSampler"}
+        "train_dataloader.sampler": {"_delete_": True, "type": "ClassBalancedSampler"}
     },
 }
 CANDIDATES: dict[str, dict[str, Options]] = {

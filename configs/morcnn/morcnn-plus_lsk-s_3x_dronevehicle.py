@@ -16,4 +16,4 @@ model = dict(
         ),
     ),
 )
-train_dataloader = dict(sampler=dict(_delete_=True, type="mmdet.ClassAwareSampler"))
+train_dataloader = dict(sampler=dict(_delete_=True, type="ClassBalancedSampler"))

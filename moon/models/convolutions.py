@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 
 def _same_conv(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
@@ -53,7 +54,7 @@ class AsymmetricConv(nn.Module):
         for conv, norm in zip(self.convs, self.norms, strict=True):
             assert isinstance(conv, nn.Conv2d)
             kernel, bias = conv.weight, conv.bias
-            if isinstance(norm, nn.BatchNorm2d):
+            if isinstance(norm, _BatchNorm):  # also once converted to SyncBN, or back
                 assert norm.running_mean is not None and norm.running_var is not None
                 scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
                 kernel, bias = (

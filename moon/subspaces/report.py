@@ -7,6 +7,7 @@ import numpy as np
 from moon.subspaces.division import Groups
 from moon.subspaces.statistics import ClassStatistics
 from morcnn.evaluation.figures import figure
+from morcnn.evaluation.fonts import legible
 from morcnn.evaluation.report import format_table
 
 
@@ -33,7 +34,8 @@ def describe(table: ClassStatistics, groups: Groups) -> str:
 
 def draw(table: ClassStatistics, groups: Groups, path: Path) -> None:
     colours = {i: f"C{number % 10}" for number, group in enumerate(groups) for i in group}
-    with figure(path, 11, 1.5 + 0.28 * len(table.classes)) as canvas:
+    shown = legible(table.classes)
+    with figure(path, 11, 1.5 + 0.28 * len(table.classes), shown.families) as canvas:
         panels = (
             (table.instances, "The long tail", "objects"),
             (table.index, "Subspaces", "combination index"),
@@ -48,6 +50,6 @@ def draw(table: ClassStatistics, groups: Groups, path: Path) -> None:
                 [f"{values[i]:,.0f}" if table.instances[i] else "none" for i in order],
                 padding=3,
             )
-            axes.set_yticks(range(len(order)), [table.classes[i] for i in order])
+            axes.set_yticks(range(len(order)), [shown.names[i] for i in order])
             axes.set(title=title, xlabel=f"{unit} (colour: subspace)")
             axes.margins(x=0.12)

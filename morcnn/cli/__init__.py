@@ -4,10 +4,14 @@ Those modules import the framework inside ``run``, so that ``--help`` answers at
 """
 
 import argparse
+import io
 import os
 import re
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import morcnn
 from morcnn.cli import (
@@ -23,7 +27,7 @@ from morcnn.cli import (
     test,
     train,
 )
-from morcnn.errors import MorcnnError
+from morcnn.errors import Interrupted, MorcnnError
 
 COMMANDS = {
     "demo": demo,
@@ -38,7 +42,9 @@ COMMANDS = {
     "subspaces": subspaces,
     "doctor": doctor,
 }
-_USERS_TO_MEND = re.compile(r"unexpected keyword argument|is not in the .* registry|out of memory")
+_USERS_TO_MEND = re.compile(
+    r"unexpected keyword argument|is not in the .* registry|out of memory|DataLoader worker \(pid"
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -55,10 +61,30 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """SIGTERM does what Ctrl-C does, so that workers end and no file stays half written."""
+
+    def stop(number: int, _: object) -> None:
+        raise Interrupted("", number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for file names that are no UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return args.run(args) or 0
+        with _stopping_cleanly():
+            return args.run(args) or 0
     except KeyboardInterrupt as stop:
         print(f"\nmorcnn: {str(stop) or 'Stopped.'}", file=sys.stderr)
         return 128 + getattr(stop, "signal", 2)

@@ -1,6 +1,6 @@
 """Report what a config's data hold, and draw samples as the model will see them.
 
-Exits with 1 if any file cannot be used.
+Exits with 1 if any file cannot be used, or a training image is also scored.
 """
 
 import argparse
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from morcnn.cli import options
-from morcnn.errors import DataError, MissingFolder
+from morcnn.errors import ConfigError, DataError, MissingFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,18 +65,20 @@ def run(args: argparse.Namespace) -> int:
     from mmengine.logging import MMLogger
 
     from morcnn.data.survey import survey
-    from morcnn.engine.config import LOADERS, build_dataset
-    from morcnn.engine.infrared import fit_infrared_range
+    from morcnn.engine.config import LOADERS, build_dataset, dataset_configs
+    from morcnn.engine.inputs import read_as, stated_input
+    from morcnn.engine.splits import SCORING_LOADERS, check_objects, separate_splits
     from morcnn.files import write_json
 
     MMLogger.get_instance(f"check-data-{id(args)}", log_level="WARNING")  # the report says it all
     out, reports, failed = args.out or Path(cfg.work_dir, "check-data"), {}, False
+    read_as(cfg, stated_input(cfg), *SCORING_LOADERS)
     for loader in filter(cfg.get, LOADERS):
         name = loader.removesuffix("_dataloader")
         try:
-            if name == "train":
-                fit_infrared_range(cfg)
             dataset = build_dataset(cfg, loader)
+            if len(dataset_configs(cfg, (loader,))) == 1:
+                check_objects(dataset)
         except DataError as error:
             print(f"\n== {name}\n{error}")
             failed |= name == "train" or not isinstance(error, MissingFolder)
@@ -86,6 +88,16 @@ def run(args: argparse.Namespace) -> int:
         print(f"\n== {name}: {dataset.data_root} ({dataset.split})\n{_describe(reports[name])}")
         if name == "train":
             _draw_samples(dataset, args.samples, out)
+    if "train" in reports:
+        try:
+            separate_splits(cfg)
+            copies = [path for own in dataset_configs(cfg) for path in own.get("left_out", ())]
+            overlaps = [f"{path}: a copy of a validation or test image" for path in copies]
+        except ConfigError as error:
+            overlaps = [str(error)]
+        print("".join(f"\nOVERLAP: {overlap}" for overlap in overlaps))
+        reports["train"]["overlaps"] = overlaps
+        failed |= bool(overlaps)
     if reports:
         write_json(out / "report.json", reports)
         print(f"\nThe report and the drawn samples are in {out}")

@@ -33,12 +33,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frame", choices=["visible", "infrared"], help="whose size a pair of unequal sizes takes"
     )
+    for name in MODALITIES:
+        parser.add_argument(
+            f"--{name}-range",
+            type=float,
+            nargs=2,
+            metavar=("LOW", "HIGH"),
+            help="the stored values for black and white; default: as in training",
+        )
     parser.add_argument(
-        "--infrared-range",
-        type=float,
-        nargs=2,
-        metavar=("LOW", "HIGH"),
-        help="default: as in training",
+        "--auto-range",
+        action="store_true",
+        help="stretch each deep image over its own values, whatever range the weights store",
+    )
+    parser.add_argument(
+        "--border", type=int, metavar="PX", help="crop this; default: the training files', if there"
     )
     parser.add_argument(
         "--zoom", type=float, metavar="Z", help="resize inputs by this; default: as in training"
@@ -49,7 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overlap", type=int, metavar="PX", help="default: enough for the training objects"
     )
-    parser.add_argument("--device", help="default: the GPU, if there is one")
+    parser.add_argument(
+        "--device", help="cpu, cuda or a GPU's number; default: the GPU, if there is one"
+    )
     options.add_precision_argument(parser)
 
 
@@ -60,29 +71,24 @@ def run(args: argparse.Namespace) -> int:
     from morcnn.inference.jobs import Job
 
     tune_process()
-    keys = (
-        "device",
-        "precision",
-        "least_score",
-        "frame",
-        "infrared_range",
-        "zoom",
-        "tile",
-        "overlap",
-    )
-    detector = Detector(
-        args.weights, **{key: vars(args)[key] for key in keys if vars(args)[key] is not None}
-    )
+    keys = "device", "precision", "least_score", "frame", "border", "zoom", "tile", "overlap"
+    ranges = [f"{name}_range" for name in MODALITIES]
+    chosen = {key: vars(args)[key] for key in (*keys, *ranges) if vars(args)[key] is not None}
+    if args.auto_range:
+        chosen = dict.fromkeys(ranges, "auto") | chosen
+    detector = Detector(args.weights, **chosen)
     out = args.out or options.new_folder("predict")
     job = Job(detector, out, args.format, not args.no_pictures, args.fusion_maps, args.overwrite)
     given = {
         name: Path(vars(args)[name]) for name in MODALITIES if vars(args)[name] not in (None, "-")
     }
-    done, found, problems = job.run(given)
-    for problem in problems:
-        print(f"morcnn: error: {problem}", file=sys.stderr)
-    if done:
-        print(
-            f"{found:,} objects in {done:,} of {done + len(problems):,} inputs. The results are in {out}"
-        )
-    return int(bool(problems))
+    try:
+        job.run(given)
+    finally:  # also after Ctrl-C
+        for problem in job.problems:
+            print(f"morcnn: error: {problem}", file=sys.stderr)
+        if job.done:
+            print(
+                f"{job.found:,} objects in {job.done:,} of {job.inputs:,} inputs. The results are in {out}"
+            )
+    return int(bool(job.problems))

@@ -1,14 +1,22 @@
 """Cut large images or pairs, and their labels, into tiles. Run it again to continue."""
 
 import argparse
+import sys
 from pathlib import Path
 
+from morcnn.data.folders import locate_folder
 from morcnn.extension.toolchain import check_opencv
+from morcnn.modalities import MODALITIES
+
+_IMAGE_FOLDERS = (MODALITIES, ("images",), ("JPEGImages",))
+_LABEL_FOLDERS = ("labelTxt", "labels", "Annotations")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", type=Path, help="a folder with images and labels, or with train, val and test"
+        "source",
+        type=Path,
+        help="a folder with images and labels, or with such a folder for each split",
     )
     parser.add_argument("out", type=Path, help="where the tiles go, in the same layout")
     parser.add_argument("--size", type=int, default=1024, metavar="PX", help="default: 1024")
@@ -20,34 +28,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--images", nargs="+", metavar="NAME", help="default: images, or visible infrared"
     )
     parser.add_argument(
-        "--labels", nargs="*", metavar="NAME", help="DOTA text; default: labelTxt or labels"
+        "--labels", nargs="*", metavar="NAME", help="default: labelTxt, labels or Annotations"
+    )
+    parser.add_argument("--label-format", metavar="NAME", help="default: as the content shows")
+    parser.add_argument(
+        "--frame", choices=MODALITIES, help="whose size a pair of unequal sizes takes"
     )
     parser.add_argument(
-        "--format", choices=["png", "jpg", "tif", "bmp"], default="png", help="default: png"
+        "--format", choices=["png", "jpg", "tif", "bmp"], help="default: png; tif for floats"
     )
     parser.add_argument("--workers", type=int, metavar="N", help="default: one per core")
 
 
+def _image_folders(source: Path, given: list[str] | None) -> tuple[str, ...] | None:
+    choices = [tuple(given)] if given else _IMAGE_FOLDERS
+    return next((names for names in choices if locate_folder(source, names[0])), None)
+
+
+def _parts(args: argparse.Namespace) -> dict[str, Path]:
+    """The splits' folders by name, or the source itself."""
+    folders = sorted(args.source.iterdir()) if args.source.is_dir() else []
+    names = [f.name for f in folders if f.is_dir() and f.resolve() != args.out.resolve()]
+    found = {name: locate_folder(args.source, name) or args.source / name for name in names}
+    parts = {
+        name: folder
+        for name, folder in found.items()
+        if _image_folders(folder, args.images) and not (folder / "whole").is_dir()
+    }
+    own_images = _image_folders(args.source, args.images)
+    return ({"": args.source} if own_images or not parts else {}) | parts
+
+
 def run(args: argparse.Namespace) -> None:
     check_opencv()
-    from morcnn.data.folders import locate_folder
     from morcnn.data.splitting import Splitter
 
-    parts = [name for name in ("train", "val", "test") if locate_folder(args.source, name)]
-    for part in parts or [""]:
-        source = locate_folder(args.source, part) or args.source
-        images = args.images or (
-            ["visible", "infrared"] if locate_folder(source, "visible") else ["images"]
+    for part, source in _parts(args).items():
+        images = _image_folders(source, args.images) or tuple(args.images or ["images"])
+        present = [name for name in args.labels or _LABEL_FOLDERS if locate_folder(source, name)]
+        if args.labels is None:
+            labels = present[:1]
+        else:
+            labels = args.labels if present or part.casefold() != "test" else []
+        out, suffix = args.out / part, args.format and f".{args.format}"
+        cutting = args.size, args.overlap, tuple(args.scales)
+        splitter = Splitter(
+            out, images, tuple(labels), *cutting, suffix, args.frame, args.label_format
         )
-        present = [
-            name for name in args.labels or ("labelTxt", "labels") if locate_folder(source, name)
-        ]
-        labels = (
-            present[:1] if args.labels is None else args.labels if part != "test" or present else []
-        )
-        settings = args.size, args.overlap, tuple(args.scales), f".{args.format}"
-        count, tiles = Splitter(args.out / part, tuple(images), tuple(labels), *settings).split(
-            source, args.workers
-        )
+        done = splitter.split(source, args.workers)
+        for path in done.passed_over:
+            print(f"{path}: left out, not a kind of image that is read", file=sys.stderr)
         note = "" if labels else " (no labels)"
-        print(f"{source}: {count:,} images, {tiles:,} tiles in {args.out / part}{note}")
+        print(f"{source}: {done.images:,} images, {done.tiles:,} tiles in {out}{note}")

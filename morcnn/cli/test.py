@@ -1,17 +1,25 @@
 """Score a model. Prints the table and writes metrics.json in the work folder."""
 
 import argparse
+import re
 from pathlib import Path
 
 from morcnn.cli import options
 from morcnn.errors import ConfigError
+
+_SETS_SCALE = re.compile(r"test_dataloader[^=]*\.(scale|keep_ratio)=")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run_arguments(parser)
     options.add_fold_argument(parser)
     parser.add_argument("checkpoint", help="a checkpoint or model.safetensors")
-    parser.add_argument("--split", help="score this split in place of the config's test split")
+    parser.add_argument(
+        "--split", help="score this split in place of the config's test split; all, for no holdout"
+    )
+    parser.add_argument(
+        "--scale", type=int, nargs=2, metavar=("W", "H"), help="default: the weights'"
+    )
     parser.add_argument(
         "--label-set", choices=["infrared", "visible", "cmlf"], help="score against these labels"
     )
@@ -25,13 +33,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.scale and not 32 <= min(args.scale) <= max(args.scale) <= 8192:
+        raise ConfigError("--scale must be 32 to 8192 pixels a side.")
     if args.out and not args.out.endswith((".pkl", ".pickle")):
         raise ConfigError("--out must name a .pkl file.")
     cfg = options.config_from(args, split=args.split, label_set=args.label_set)
     from morcnn.engine.hooks import DrawDetections
+    from morcnn.engine.inputs import set_test_scale
     from morcnn.engine.runs import test
 
     if args.submission:
         cfg.test_evaluator.submission = args.submission
     hooks = [DrawDetections(Path(cfg.work_dir, args.show_dir))] if args.show_dir else []
-    test(cfg, args.checkpoint, dump=args.out, hooks=hooks)
+    if args.scale:
+        set_test_scale(cfg, tuple(args.scale))
+    own_scale = bool(args.scale) or any(map(_SETS_SCALE.match, args.cfg_options))
+    test(
+        cfg,
+        args.checkpoint,
+        dump=args.out,
+        hooks=hooks,
+        own_scale=own_scale,
+        trained_images=bool(args.split),
+    )

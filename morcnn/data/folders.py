@@ -1,10 +1,9 @@
-"""Find a data set's folders, and its files by stem."""
+"""Find a data set's folders."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
-from morcnn.errors import DataError, MissingFolder
+from morcnn.errors import MissingFolder
 
 
 def child(parent: Path, name: str) -> Path | None:
@@ -35,16 +34,3 @@ def find_folder(root: str | Path, relative: str | Path) -> Path:
             "(data_root in a config); docs/datasets.md shows each layout."
         )
     return folder
-
-
-def files_by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, str]:
-    """Paths by lower-case stem, in order. Hidden files and other suffixes are passed over."""
-    files: dict[str, str] = {}
-    prefix = os.path.join(folder, "")
-    for name in sorted(os.listdir(folder)):
-        stem, dot, suffix = name.casefold().rpartition(".")
-        if dot + suffix in suffixes and not name.startswith((".", "~$")):
-            if stem in files:
-                raise DataError(f"{files[stem]} and {name} have the same stem; keep one of them")
-            files[stem] = prefix + name
-    return files

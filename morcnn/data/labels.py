@@ -65,6 +65,7 @@ def numbers(fields: Iterable[str | None]) -> list[float]:
     return values
 
 
+@functools.lru_cache(4096)
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
 
@@ -90,6 +91,14 @@ class ClassTable:
         known = [(a, to) for a, to in self.aliases if to is None or _plain(to) in own]
         return {_plain(a): None if to is None else own[_plain(to)] for a, to in known} | own
 
+    def knows(self, name: str) -> bool:
+        return _plain(name) in self._lookup
+
+    def numbered(self, field: str) -> int:
+        if (number := numbers([field])[0]) not in range(len(self.names)):
+            raise LineError(f"unknown class {field}; the classes are 0 to {len(self.names) - 1}")
+        return int(number)
+
     def index(self, name: str, notes: Notes) -> int | None:
         if name in self.names:
             return self.names.index(name)
@@ -101,6 +110,15 @@ class ClassTable:
         return label
 
 
+def _without_repeats(rows: Sequence[Row]) -> list[Row]:
+    """Rows with one class and the same corners, in any order, are one object."""
+    unique: dict[object, Row] = {}
+    for row in rows:
+        points = frozenset(zip(row.corners[::2], row.corners[1::2], strict=True))
+        unique.setdefault((row.label, points), row)
+    return list(unique.values())
+
+
 def to_labels(rows: Sequence[Row], size: tuple[int, int], source: object, notes: Notes) -> Labels:
     """Fit boxes to the rows of an image of ``size`` (width, height), and drop the unusable."""
     if not rows:
@@ -109,7 +127,9 @@ def to_labels(rows: Sequence[Row], size: tuple[int, int], source: object, notes:
         raise DataError(
             f"{source}: {len(rows):,} objects in one image; the limit is {MOST_OBJECTS:,}"
         )
-    corners, classes, difficult = zip(*rows, strict=True)
+    if repeats := len(rows) - len(unique := _without_repeats(rows)):
+        notes["repeated objects kept once"] += repeats
+    corners, classes, difficult = zip(*unique, strict=True)
     quads = np.array(corners, np.float64).reshape(-1, 4, 2)
     boxes = enclosing_boxes(quads).astype(np.float32)
     flat = boxes[:, 3] < 0.01

@@ -7,7 +7,7 @@ import os
 import time
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -15,15 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from morcnn.cache import cache_dir
-from morcnn.data.images import Size, checked_size, common_size
+from morcnn.data.formats.label_files import Reader
+from morcnn.data.inputs.description import InputDescription
+from morcnn.data.inputs.photographs import MOST_PIXELS
+from morcnn.data.inputs.scene import open_scene
+from morcnn.data.inputs.source import Size
 from morcnn.data.labels import ClassTable, Labels, Notes, Row, to_labels
 from morcnn.errors import DataError
 from morcnn.files import replacing
 from morcnn.geometry import transform_boxes
 from morcnn.modalities import MODALITIES
 from morcnn.parallel import parallel_map
-
-Reader = Callable[[str, ClassTable, Size, Notes], list[Row]]
 
 
 class Entry(NamedTuple):
@@ -55,8 +57,7 @@ class Scan:
 class Scanner:
     reader: Reader | None
     classes: ClassTable
-    border: int = 0
-    frame: str | None = None
+    description: InputDescription
 
     def scan(self, entries: Sequence[Entry]) -> Scan:
         cache, signature = self._cache_key(entries)
@@ -72,7 +73,7 @@ class Scanner:
             result.records += part.records
             result.problems += part.problems
             result.notes += part.notes
-        if signature and len(chunks) > 1 and not result.problems:
+        if signature and len(chunks) > 1:
             with contextlib.suppress(OSError), replacing(cache) as temporary:
                 np.savez(temporary, signature=signature, **_pack(result))  # type: ignore[arg-type]
         return result
@@ -88,35 +89,44 @@ class Scanner:
         return result
 
     def _read(self, entry: Entry, notes: Notes) -> Record:
-        sizes = [checked_size(path) for path in entry.images]
-        width, height = size = common_size(sizes, self.frame, entry.images)
-        if len(set(sizes)) > 1:
-            notes[f"pairs of unequal size put in the {self.frame} image's frame"] += 1
-        if min(size) <= 2 * self.border or (self.border == 100 and size == (640, 512)):
-            raise DataError(
-                f"{entry.images[0]} is {width}x{height}, so it has no border of {self.border} px. "
-                "For images and labels that are cropped already, set border=0."
-            )
+        with open_scene(
+            dict(zip(MODALITIES, entry.images, strict=False)), self.description
+        ) as scene:
+            width, height = scene.file_size
+            if width * height > MOST_PIXELS:
+                raise DataError(
+                    f"{scene.name}: {width}x{height} pixels; the limit is {MOST_PIXELS:,}. "
+                    "Cut it into tiles with morcnn split."
+                )
+            if scene.border == 100 and scene.file_size == (640, 512):  # DroneVehicle, cropped
+                raise DataError(
+                    f"{scene.name} is {width}x{height}, so it has no border of 100 px. "
+                    "For images and labels that are cropped already, set border=0."
+                )
+            scene.check()
+        if any(scene.from_own_pixels(name) is not None for name in MODALITIES):
+            notes[f"pairs put on the {self.description.frame or 'visible'} image's grid"] += 1
         sets = {}
         for name, source in entry.labels.items():
-            own = dict(zip(MODALITIES, sizes, strict=False)).get(name, size)
+            size = scene.own_sizes.get(name, scene.file_size)
             if isinstance(source, str):
                 assert self.reader
                 labels = to_labels(
-                    self.reader(source, self.classes, own, notes), own, source, notes
+                    self.reader(source, self.classes, size, notes), size, source, notes
                 )
             else:
-                labels = to_labels(source, own, entry.id, notes)
-            if own != size:
-                scale = [[width / own[0], 0, 0], [0, height / own[1], 0]]
-                labels = labels._replace(boxes=transform_boxes(labels.boxes, scale))
-            labels.boxes[:, :2] -= self.border
+                labels = to_labels(source, size, entry.id, notes)
+            if (matrix := scene.from_own_pixels(name)) is not None:
+                labels = labels._replace(boxes=transform_boxes(labels.boxes, matrix))
+            labels.boxes[:, :2] -= scene.border
             sets[name] = labels
-        return Record((width - 2 * self.border, height - 2 * self.border), sets)
+        return Record(scene.size, sets)
 
     def _cache_key(self, entries: Sequence[Entry]) -> tuple[Path, str | None]:
         """The cache file for these entries, and a digest that changes when any of their files does."""
-        settings = getattr(self.reader, "__name__", None), self.classes, self.border, self.frame
+        own = self.description
+        reading = own.border, own.frame, own.visible.value_range, own.infrared.value_range
+        settings = getattr(self.reader, "__name__", None), self.classes, reading
         name = hashlib.sha256(repr((settings, os.getcwd(), entries)).encode()).hexdigest()[:32]
         cache = cache_dir() / "labels" / f"{name}.npz"
         paths = [str(source) for source in sorted(Path(__file__).parents[1].rglob("*.py"))]
@@ -139,7 +149,8 @@ def _pack(result: Scan) -> dict[str, np.ndarray]:
     columns = zip(Labels._fields, zip(Labels.empty(), *sets, strict=True), strict=True)
     return {name: np.concatenate(parts) for name, parts in columns} | {
         "counts": np.array([len(labels.boxes) for labels in sets], np.int64),
-        "sizes": np.array([record.size for record in records]),
+        "sizes": np.array([record.size if record else (0, 0) for record in result.records]),
+        "problems": np.array(json.dumps(result.problems)),
         "notes": np.array(json.dumps(result.notes)),
     }
 
@@ -151,7 +162,9 @@ def _unpack(stored: np.lib.npyio.NpzFile, entries: Sequence[Entry]) -> Scan:
     )
     sets = map(everything.select, map(slice, [0, *ends], ends))
     records: list[Record | None] = [
-        Record((width, height), {name: next(sets) for name in entry.labels})
+        Record((width, height), {name: next(sets) for name in entry.labels}) if width else None
         for entry, (width, height) in zip(entries, stored["sizes"].tolist(), strict=True)
     ]
-    return Scan(records, [], Counter(json.loads(stored["notes"].item())))
+    return Scan(
+        records, json.loads(stored["problems"].item()), Counter(json.loads(stored["notes"].item()))
+    )

@@ -1,54 +1,40 @@
-"""Cut images or pairs, and their DOTA-text labels, into tiles on disk."""
+"""Cut images or pairs, and their labels, into tiles on disk."""
 
 import contextlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 
-from morcnn.data.folders import files_by_stem, find_folder
-from morcnn.data.formats.dota import NamedRow, format_dota, parse_dota
-from morcnn.data.formats.text import parse_rows
-from morcnn.data.images import IMAGE_SUFFIXES, checked_size, read_image, write_image
-from morcnn.data.tiles import UNFINISHED, WHOLE, Tile, tile_origins
+from morcnn.data import tile_labels
+from morcnn.data.folders import find_folder
+from morcnn.data.formats.dota import TextRow, format_dota
+from morcnn.data.formats.label_files import named_format, recognise_format
+from morcnn.data.images import write_image
+from morcnn.data.inputs.description import InputDescription
+from morcnn.data.inputs.levels import NO_DATA
+from morcnn.data.inputs.scene import Scene, open_scene
+from morcnn.data.inputs.tile_notes import format_note
+from morcnn.data.pairing import Group, Pairing, files_by_stem, may_be_label
+from morcnn.data.split_folder import SplitFolder
+from morcnn.data.tiles import Tile, tile_origins
 from morcnn.errors import ConfigError, DataError
-from morcnn.files import replacing, write_json, write_text
+from morcnn.files import exclusive, remove_abandoned, replacing, write_json, write_text
+from morcnn.modalities import MODALITIES
 from morcnn.parallel import parallel_map
 
-_LEAST_SHARE = 0.7
-_CUT = 2
-"""The difficulty with which DOTA's tools mark an object that a tile's edge cuts."""
-_FILL = (104, 116, 124)
-"""ImageNet's mean colour, for tiles larger than their image."""
+_HOLDS = {".png": (np.uint8, np.uint16), ".jpg": (np.uint8,), ".bmp": (np.uint8,)}
+"""The types that a format can hold. TIFF holds all."""
 
 
-def rows_by_tile(rows: Sequence[NamedRow], tiles: Sequence[Tile]) -> list[list[NamedRow]]:
-    """Each tile gets, unclipped, the objects that it shows 70% of. One too large for that goes
-    to the tile that shows most of it."""
-    found: list[list[NamedRow]] = [[] for _ in tiles]
-    if not rows:
-        return found
-    quads = np.array([row.corners for row in rows]).reshape(-1, 4, 2)
-    shapes = shapely.convex_hull(shapely.linestrings(quads))
-    x, y, side = np.array([(tile.x, tile.y, tile.side) for tile in tiles]).T
-    windows = shapely.box(x, y, x + side, y + side)
-    where, which = shapely.STRtree(shapes).query(windows)
-    shares = np.ones(len(which))
-    cut = ~shapely.covers(windows[where], shapes[which])
-    inside = shapely.area(shapely.intersection(windows[where[cut]], shapes[which[cut]]))
-    shares[cut] = inside / shapely.area(shapes[which[cut]]).clip(1e-9)
-    best = np.zeros(len(rows))
-    np.maximum.at(best, which, shares)
-    kept = np.flatnonzero((shares >= np.minimum(best[which], _LEAST_SHARE)) & (shares > 0))
-    for k in kept[np.argsort(which[kept], kind="stable")]:
-        tile, row = tiles[where[k]], rows[which[k]]
-        corners = (quads[which[k]] - (tile.x, tile.y)).ravel().tolist()
-        found[where[k]].append(NamedRow(corners, row.name, _CUT if cut[k] else row.difficulty))
-    return found
+class Outcome(NamedTuple):
+    images: int
+    tiles: int
+    passed_over: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -56,6 +42,7 @@ class Splitter:
     """``out`` gets folders named like the source's.
 
     At scale s a tile covers ``size / s`` pixels; the training pipeline resizes it to ``size``.
+    Tiles keep their stored values, and a deep one notes its whole image's spread in its header.
     """
 
     out: Path
@@ -64,7 +51,11 @@ class Splitter:
     size: int = 1024
     overlap: int = 200
     scales: tuple[float, ...] = (1.0,)
-    suffix: str = ".png"
+    suffix: str | None = None
+    """By default PNG, or TIFF for values that PNG cannot hold."""
+    frame: str | None = None
+    label_format: str | None = None
+    """By default as their content shows."""
 
     def __post_init__(self) -> None:
         if not (
@@ -74,121 +65,191 @@ class Splitter:
             raise ConfigError(
                 "Tiles must be 32 to 16,384 px at each scale, and overlap by at most 90%."
             )
+        names = self._names(self.image_folders), self._names(self.label_folders)
+        if any(len(own) > 2 for own in names):
+            raise ConfigError("Give one or two folders of images, and at most two of labels.")
+        if any(len(set(own)) < len(own) for own in names):
+            raise ConfigError("Each sensor needs a folder of its own, with a name of its own.")
 
-    def split(self, source: Path, workers: int | None = None) -> tuple[int, int]:
-        """Returns the numbers of images and tiles. Images finished by an earlier call are skipped."""
+    @staticmethod
+    def _names(folders: Sequence[str]) -> list[str]:
+        return [Path(folder).name for folder in folders]
+
+    @property
+    def _folder(self) -> SplitFolder:
+        return SplitFolder(self.out)
+
+    def split(self, source: Path, workers: int | None = None) -> Outcome:
+        """Images finished by an earlier call are skipped, and the tiles of deleted ones go."""
         if source.resolve() == self.out.resolve():
             raise ConfigError("The tiles need a folder of their own.")
-        folders = [find_folder(source, name) for name in self.image_folders + self.label_folders]
-        count = len(self.image_folders)
-        listings = [
-            files_by_stem(f, IMAGE_SUFFIXES if i < count else [".txt"])
-            for i, f in enumerate(folders)
-        ]
-        jobs, problems = [], []
-        for stem in sorted(set().union(*listings)):
-            files = [listing[stem] for listing in listings if stem in listing]
-            if lacking := [
-                f for f, listing in zip(folders, listings, strict=True) if stem not in listing
-            ]:
-                problems.append(f"{files[0]}: nothing of that name in {lacking[0]}")
-            else:
-                jobs.append(files)
-        if not jobs and not problems:
-            raise DataError(f"{folders[0]} holds no images.")
-        self._claim_folder()
-        jobs.sort(
-            key=lambda files: -os.path.getsize(files[0])
-        )  # so that no core ends with a large one
-        results = list(
-            parallel_map(self._try_image, jobs, f"splitting {source.name}", workers=workers)
+        images = [find_folder(source, name) for name in self.image_folders]
+        labels = [find_folder(source, name) for name in self.label_folders]
+        label_format = self.label_format or self._recognise(labels)
+        pairing = Pairing(
+            images,
+            labels,
+            named_format(label_format).suffix,
+            labels_optional=label_format == "yolo",
+            outside=[self.out],
         )
-        problems += [result for result in results if isinstance(result, str)]
-        if problems:
-            advice = "The others are done. Mend or remove these, then run the same command again."
-            raise DataError(
-                "\n  ".join([f"{len(problems)} images were not split:", *problems[:20]])
-                + f"\n{advice}"
-            )
-        (self.out / WHOLE / UNFINISHED).unlink()
-        return len(jobs), sum(map(int, results))
+        if not pairing.images[0]:
+            raise DataError(f"{images[0]} holds no images.")
+        groups = list(map(pairing.group, pairing.stems()))
+        problems = [group.problem for group in groups if group.problem]
+        jobs = [group for group in groups if not group.problem]
+        # The largest first, so that no core ends with one.
+        jobs.sort(key=lambda group: -os.path.getsize(str(group.images[0])))
+        with exclusive(self.out, "another morcnn split"):
+            self._claim_folder(label_format)
+            self._remove_all_but({group.name for group in jobs}, images[0])
+            work = replace(self, label_format=label_format)._try_image
+            results = list(parallel_map(work, jobs, f"splitting {source.name}", workers=workers))
+            problems += [result for result in results if isinstance(result, str)]
+            if problems:
+                heading = f"{len(problems)} images were not split:"
+                advice = (
+                    "The others are done. Mend or remove these, then run the same command again."
+                )
+                raise DataError("\n  ".join([heading, *problems[:20]]) + f"\n{advice}")
+            self._folder.unfinished.unlink()
+        return Outcome(len(jobs), sum(map(int, results)), pairing.passed_over)
 
-    def _claim_folder(self) -> None:
+    @staticmethod
+    def _recognise(folders: Sequence[Path]) -> str:
+        listings = (files_by_stem(f, [suffix]) for f in folders[:1] for suffix in (".txt", ".xml"))
+        kinds = [[path for stem, path in own.items() if may_be_label(stem)] for own in listings]
+        paths: list[str] = max(kinds, key=len, default=[])
+        return recognise_format(paths)
+
+    def _claim_folder(self, label_format: str) -> None:
         """Tiles cut in two ways must not mix, nor join files that we did not write."""
-        record, settings = (
-            self.out / WHOLE / "settings",
-            repr([v for k, v in vars(self).items() if k != "out"]),
-        )
-        if record.exists() and record.read_text("utf-8") != settings:
+        folder, folders = self._folder, (self.image_folders, self.label_folders)
+        cutting = [*folders, self.size, self.overlap, self.scales, self.suffix or ".png"]
+        settings = repr(cutting + ([self.frame] if self.frame else []))
+        if not folder.settings.exists():
+            if any(
+                any((self.out / name).glob("*")) for own in folders for name in self._names(own)
+            ):
+                raise ConfigError(f"{self.out} holds other files; choose another folder.")
+        elif folder.settings.read_text("utf-8") != settings:
             raise ConfigError(
                 f"{self.out} holds tiles that were cut with other settings; choose another folder."
             )
-        names = [Path(name).name for name in self.image_folders + self.label_folders]
-        if not record.exists() and any(any((self.out / name).glob("*")) for name in names):
-            raise ConfigError(f"{self.out} holds other files; choose another folder.")
-        write_text(self.out / WHOLE / UNFINISHED, "")
-        write_text(record, settings)
-        for abandoned in list(self.out.rglob(".partial-*")):
-            abandoned.unlink()
+        write_text(folder.unfinished, "")
+        write_text(folder.settings, settings)
+        folder.note_source_format(label_format)
+        remove_abandoned(self.out)
 
-    def _try_image(self, files: list[str]) -> int | str:
+    def _record(self, name: str) -> Path:
+        return self._folder.whole / f"{name}.json"
+
+    def _read_record(self, name: str) -> dict[str, Any]:
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            record = json.loads(self._record(name).read_bytes())
+            folder = name[: name.rfind("/") + 1]
+            return record | {"tiles": [folder + Path(tile).name for tile in record["tiles"]]}
+        return {"tiles": []}
+
+    def _image_paths(self, tile: str, suffix: str) -> list[Path]:
+        return [self.out / name / f"{tile}{suffix}" for name in self._names(self.image_folders)]
+
+    def _label_paths(self, root: Path, name: str) -> list[Path]:
+        return [root / folder / f"{name}.txt" for folder in self._names(self.label_folders)]
+
+    def _tile_paths(self, tile: str) -> list[list[Path]]:
+        """For each of a tile's files, the names that it may have."""
+        suffixes = [self.suffix] if self.suffix else [".png", ".tif"]
+        images = zip(*(self._image_paths(tile, suffix) for suffix in suffixes), strict=True)
+        return [*map(list, images), *([path] for path in self._label_paths(self.out, tile))]
+
+    def _remove(self, name: str) -> None:
+        paths = self._label_paths(self._folder.whole, name)
+        for tile in self._read_record(name)["tiles"]:
+            paths += [path for names in self._tile_paths(tile) for path in names]
+        for path in *paths, self._record(name):
+            path.unlink(missing_ok=True)
+
+    def _remove_all_but(self, names: set[str], source: Path) -> None:
+        """Tiles from another source, such as ``val`` joined to ``train``, stay while their image does."""
+        whole = self._folder.whole
+        for record in list(whole.rglob("*.json")):
+            if (name := record.relative_to(whole).with_suffix("").as_posix()) not in names:
+                image = Path(self._read_record(name).get("image", source.absolute()))
+                if image.is_relative_to(source.absolute()) or not image.exists():
+                    self._remove(name)
+
+    def _try_image(self, group: Group) -> int | str:
+        files = filter(None, (*group.images, *group.labels))
+        stamps = [[own.st_size, own.st_mtime_ns] for own in map(os.stat, files)]
+        done = self._read_record(group.name)
+        present = (any(map(Path.exists, own)) for t in done["tiles"] for own in self._tile_paths(t))
+        if done.get("made_from") == stamps and all(present):
+            return len(done["tiles"])
+        self._remove(group.name)
         try:
-            return self._split_image(files)
+            inputs = dict(zip(MODALITIES, group.images, strict=False))
+            with open_scene(inputs, InputDescription(frame=self.frame)) as scene:
+                return self._split_scene(scene, group, stamps)
         except DataError as error:
+            self._remove(group.name)
             return str(error)
 
-    def _paths(self, name: str) -> list[Path]:
-        images = [
-            self.out / Path(folder).name / f"{name}{self.suffix}" for folder in self.image_folders
-        ]
-        return images + [
-            self.out / Path(folder).name / f"{name}.txt" for folder in self.label_folders
-        ]
-
-    def _split_image(self, files: list[str]) -> int:
-        stem, count = Path(files[0]).stem, len(self.image_folders)
-        stamps = [[s.st_size, s.st_mtime_ns] for s in map(os.stat, files)]
-        record = self.out / WHOLE / f"{stem}.json"
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            done = json.loads(record.read_bytes())
-            paths = [path for name in done["tiles"] for path in self._paths(Path(name).name)]
-            if done["stamps"] == stamps and all(path.exists() for path in paths):
-                return len(done["tiles"])
-            for path in paths:
-                path.unlink(missing_ok=True)
-        label_sets = [parse_rows(path, parse_dota) for path in files[count:]]
-        size, *others = {checked_size(path) for path in files[:count]}
-        if others:
-            raise DataError(f"{files[0]} and {files[1]} differ in size; put them on one grid first")
+    def _split_scene(self, scene: Scene, group: Group, stamps: list[list[int]]) -> int:
         tiles = []
         for scale in dict.fromkeys(self.scales):
             side, overlap = int(self.size / scale), int(self.overlap / scale)
-            tiles += [Tile(stem, side, x, y) for x, y in tile_origins(size, side, overlap)]
-        for i, file in enumerate(files[:count]):
-            image = read_image(file)
-            if image.dtype != np.uint8 and not (
-                self.suffix == ".tif" or (self.suffix, image.dtype) == (".png", np.uint16)
-            ):
-                raise DataError(
-                    f"{file}: {self.suffix} cannot hold {image.dtype} pixels; use --format tif"
-                )
-            for tile in tiles:
-                with replacing(self._paths(tile.name)[i]) as temporary:
-                    write_image(temporary, _cut(image, tile))
-        for i, (folder, rows) in enumerate(zip(self.label_folders, label_sets, strict=True), count):
-            write_text(self.out / WHOLE / Path(folder).name / f"{stem}.txt", format_dota(rows))
-            for tile, own in zip(tiles, rows_by_tile(rows, tiles), strict=True):
-                write_text(self._paths(tile.name)[i], format_dota(own))
-        write_json(record, {"stamps": stamps, "tiles": [tile.name for tile in tiles]})
+            tiles += [Tile(group.name, side, *xy) for xy in tile_origins(scene.size, side, overlap)]
+        label_sets = self._label_sets(scene, group)
+        record = {"tiles": [tile.name for tile in tiles], "image": os.path.abspath(scene.name)}
+        write_json(self._record(group.name), record)  # so that they can go if this is cut short
+        for tile in sorted(tiles, key=lambda tile: tile.y):  # as most files are stored
+            self._write_tile(scene, tile)
+        for i, rows in enumerate(label_sets):
+            write_text(self._label_paths(self._folder.whole, group.name)[i], format_dota(rows))
+            for tile, own in zip(tiles, tile_labels.rows_by_tile(rows, tiles), strict=True):
+                write_text(self._label_paths(self.out, tile.name)[i], format_dota(own))
+        write_json(self._record(group.name), record | {"made_from": stamps})
         return len(tiles)
 
+    def _label_sets(self, scene: Scene, group: Group) -> list[list[TextRow]]:
+        """A pair's one set is in the pair's pixels; of two, each is in its own image's."""
+        owners = MODALITIES if len(group.labels) == len(group.images) == 2 else ("", "")
+        sets = []
+        for path, owner in zip(group.labels, owners, strict=False):
+            size = scene.own_sizes.get(owner, scene.size)
+            rows = tile_labels.read_rows(path, str(self.label_format), size) if path else []
+            matrix = scene.from_own_pixels(owner)
+            sets.append(rows if matrix is None else tile_labels.moved(rows, matrix))
+        return sets
 
-def _cut(image: np.ndarray, tile: Tile) -> np.ndarray:
-    side = int(tile.side)
-    window = image[tile.y : tile.y + side, tile.x : tile.x + side]
-    if window.shape[:2] == (side, side):
-        return window
-    row = np.full((side, 3), _FILL if image.dtype == np.uint8 else 0, image.dtype)
-    padded = np.tile(row, (side, 1, 1))
-    padded[: window.shape[0], : window.shape[1]] = window
-    return padded
+    def _write_tile(self, scene: Scene, tile: Tile) -> None:
+        side, (width, height) = int(tile.side), scene.size
+        window = tile.x, tile.y, min(side, width - tile.x), min(side, height - tile.y)
+        stored, known = scene.stored(window)
+        for place, (modality, values) in enumerate(stored.items()):
+            suffix = self.suffix or (".png" if values.dtype in _HOLDS[".png"] else ".tif")
+            if values.dtype not in _HOLDS.get(suffix, [values.dtype]):
+                name = scene.sources[modality].name
+                raise DataError(
+                    f"{name}: {suffix} cannot hold {values.dtype} pixels; leave out --format"
+                )
+            spread = None if values.dtype == np.uint8 else scene.spread(modality)
+            low, _, high = spread or (0, 0, 255)
+            fill = low + np.array(NO_DATA) / 255 * (high - low)
+            note = format_note(spread, scene.ground_resolution)
+            with replacing(self._image_paths(tile.name, suffix)[place]) as temporary:
+                write_image(temporary, _filled(values, known, side, fill), note)
+
+
+def _filled(
+    values: np.ndarray, known: np.ndarray | None, side: int, fill: np.ndarray
+) -> np.ndarray:
+    """A square tile, with ``fill`` beyond the image and where it has no data."""
+    height, width = values.shape[:2]
+    if known is None and (height, width) == (side, side):
+        return values
+    colour = (fill if values.dtype.kind == "f" else fill.round()).astype(values.dtype)
+    tile = np.tile(np.tile(colour, (side, 1)), (side, 1, 1))
+    tile[:height, :width] = values if known is None else np.where(known[..., None], values, colour)
+    return tile

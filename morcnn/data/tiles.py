@@ -1,4 +1,4 @@
-"""Tiles of a large image: where they lie, what they are called, and what a split folder holds.
+"""Tiles of a large image: where they lie, and what they are called.
 
 A tile is named ``<image>__<side>__<x>___<y>`` as in MMRotate, all in the whole image's pixels.
 """
@@ -7,11 +7,6 @@ import itertools
 import math
 import re
 from typing import NamedTuple
-
-WHOLE = "whole"
-"""The folder beside a split's tiles that keeps the whole images' labels."""
-UNFINISHED = "unfinished"
-"""A file in that folder while splitting is under way."""
 
 
 class Tile(NamedTuple):

@@ -9,6 +9,7 @@ from mmengine import Config, init_default_scope
 from mmrotate.registry import DATASETS
 
 import morcnn
+from morcnn.data.datasets.base import CheckedDataset
 from morcnn.data.formats.subspaces import read_subspaces
 from morcnn.errors import ConfigError
 
@@ -45,6 +46,34 @@ def dataset_configs(cfg: Config, loaders: tuple[str, ...] = LOADERS) -> list[dic
     """The loaders' data sets, also those inside wrappers such as RepeatDataset."""
     nodes = nested_dicts([cfg.get(loader) for loader in loaders])
     return [node for node in nodes if "type" in node and "data_root" in node]
+
+
+def checked_datasets(cfg: Config, loader: str) -> list[tuple[dict[str, Any], CheckedDataset]]:
+    """A loader's data sets of ours, each with its config. Their files are not read yet."""
+    nodes = dataset_configs(cfg, (loader,))
+    built = [DATASETS.build({**node, "lazy_init": True, "pipeline": []}) for node in nodes]
+    return [pair for pair in zip(nodes, built, strict=True) if isinstance(pair[1], CheckedDataset)]
+
+
+def _settle_sharing(cfg: Config) -> None:
+    """Tell each data set what it shares with the other loaders' data sets.
+
+    A holdout divides images that training and scoring share, so one with images of its own uses
+    them all. A label folder that serves other images too holds no orphans.
+    """
+
+    def same(node: dict[str, Any], other: dict[str, Any], *keys: str) -> bool:
+        return all(node.get(key) == other.get(key) for key in ("data_root", *keys))
+
+    trained, scored = dataset_configs(cfg, LOADERS[:1]), dataset_configs(cfg, LOADERS[1:])
+    for nodes, others in (trained, scored), (scored, trained):
+        for node in nodes:
+            in_same_folders = [own for own in others if same(node, own, "visible", "images")]
+            shares_images = any(same(node, own, "ids", "ann_file") for own in in_same_folders)
+            if node.get("holdout") and others and not shares_images:
+                node["holdout"] = 0
+            if any(same(node, own, "labels") and own not in in_same_folders for own in others):
+                node["shared_labels"] = True
 
 
 def drop_pretrained(model: dict[str, Any]) -> None:
@@ -97,6 +126,7 @@ def load_config(
         for dataset in dataset_configs(cfg):
             dataset.update({k: v for k, v in dataset_options.items() if v is not None})
         cfg.merge_from_dict(dict(options or {}))
+        _settle_sharing(cfg)
         init_default_scope(cfg.get("default_scope") or "mmrotate")
         if classes := class_names(cfg):
             for head in nested_dicts(cfg.model.get("roi_head")):

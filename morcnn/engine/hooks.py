@@ -7,8 +7,9 @@ from typing import Any
 from mmengine.hooks import Hook
 from tqdm import tqdm
 
-from morcnn.data.images import read_stack, write_image
-from morcnn.evaluation.drawing import draw_boxes
+from morcnn.data.images import write_image
+from morcnn.data.inputs.description import InputDescription
+from morcnn.evaluation.drawing import draw_source
 from morcnn.evaluation.plots import draw_training
 from morcnn.evaluation.results import image_result
 from morcnn.files import file_name
@@ -53,8 +54,10 @@ class DrawDetections(Hook):
             boxes, scores, labels = result.detections.select(
                 result.detections.scores >= self.least_score
             )
-            image = read_stack(**(result.source or {"paths": [sample.img_path]}))
-            picture = draw_boxes(image, runner.classes, boxes, labels, scores, result.truth.boxes)
+            stock = {"inputs": {"visible": sample.img_path}, "description": InputDescription()}
+            picture = draw_source(
+                result.source or stock, runner.classes, boxes, labels, scores, result.truth.boxes
+            )
             write_image(self.folder / file_name(f"{result.id}.jpg"), picture)
 
 

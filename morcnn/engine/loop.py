@@ -13,6 +13,7 @@ from mmengine.registry import LOOPS
 from mmengine.runner import EpochBasedTrainLoop
 
 from morcnn.engine.batches import derived_seed, seeded_batches
+from morcnn.engine.checkpointing import STOP_TEMPLATE, CheckpointFiles
 from morcnn.errors import Interrupted, TrainingError
 
 MOST_BAD_STEPS = 10
@@ -35,7 +36,8 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         ):
             if hasattr(sampler, "seed"):  # it was made before a checkpoint gave the run its seed
                 sampler.seed = self.runner.seed  # type: ignore[union-attr]
-        self._bad_batches: list[list[str]] = []
+        self._skipped: list[list[str]] = []
+        self._batches: list[tuple[bool, list[str]]] = []
         self._statistics = [
             b for name, b in self.runner.model.named_buffers() if "running_" in name
         ]
@@ -46,9 +48,11 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         except Interrupted as stop:
             if self._iter:
                 progress = {"epoch": self._epoch, "iter": self._iter}
-                self.runner.save_checkpoint(
-                    self.runner.work_dir, f"iter_{self._iter}.pth", meta=progress
+                folder, name = (
+                    CheckpointFiles.of(self.runner.cfg).folder,
+                    STOP_TEMPLATE.format(self._iter),
                 )
+                self.runner.save_checkpoint(str(folder), name, meta=progress)
             message = (
                 f"Stopped after step {self._iter}. To go on, run the same command with --resume."
             )
@@ -76,8 +80,6 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
     def run_epoch(self) -> None:
         runner, self._validating = self.runner, False
         done = self._iter - self._epoch * len(self.dataloader)
-        if not 0 <= done <= len(self.dataloader):  # resumed with other data or another batch size
-            done = 0
         runner.call_hook("before_train_epoch")
         runner.model.train()
         batches = seeded_batches(self.dataloader, done, runner.seed, runner.rank, self._epoch)
@@ -106,26 +108,32 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         if (norm := getattr(runner.optim_wrapper, "gradient_norm", None)) is not None:
             outputs["grad_norm"] = norm
         values = torch.stack([value.detach().float() for value in outputs.values()]).tolist()
+        logged = dict(zip(outputs, values, strict=True))
         good = all(map(math.isfinite, values))
         if self._statistics:  # a bad batch spoils BatchNorm's statistics in the forward pass
             pair = self._good_statistics, self._statistics
             torch._foreach_copy_(*(pair if good else pair[::-1]))
-        if good:
-            self._bad_batches.clear()
-        else:
-            self._note_bad_batch(data_batch)
-        logged = dict(zip(outputs, values, strict=True)) if good else {}
-        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=logged)
+        images = [str(sample.get("img_path")) for sample in data_batch["data_samples"]]
+        self._batches.append((math.isfinite(logged.get("loss", 0)), images))
+        if runner.optim_wrapper.should_update():  # the last of the batches that it accumulates
+            self._end_step(good)
+        outputs = logged if good else {}
+        runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=outputs)
         self._iter += 1
 
-    def _note_bad_batch(self, batch: Any) -> None:
-        images = [str(sample.get("img_path")) for sample in batch["data_samples"]]
-        self._bad_batches.append(images)
+    def _end_step(self, good: bool) -> None:
+        batches, self._batches = self._batches, []
+        if good and all(finite for finite, _ in batches):
+            self._skipped.clear()
+            return
+        suspects = [own for finite, own in batches if not finite] or [own for _, own in batches]
+        images = [name for own in suspects for name in own]
+        self._skipped.append(images)
         self.runner.logger.warning(
             f"Step {self._iter + 1} skipped, not finite: {', '.join(images)}"
         )
-        if len(self._bad_batches) >= MOST_BAD_STEPS:
-            names = dict.fromkeys(name for images in self._bad_batches for name in images)
+        if len(self._skipped) >= MOST_BAD_STEPS:
+            names = dict.fromkeys(name for images in self._skipped for name in images)
             heading = f"The loss was not finite for {MOST_BAD_STEPS} steps in a row, on:"
             advice = "Those steps changed no weights. Check the images, or lower the learning rate."
             raise TrainingError("\n  ".join([heading, *names]) + f"\n{advice}")

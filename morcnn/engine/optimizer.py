@@ -13,9 +13,10 @@ class GuardedOptimWrapper(OptimWrapper):
     """Skips a step whose gradient is not finite. With a fused optimiser the GPU decides by itself."""
 
     gradient_norm: Tensor | None = None
-    """Of the last step, before clipping."""
+    """Before clipping; None while gradients accumulate."""
 
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
+        self.gradient_norm = None
         # A non-finite loss spoils every gradient, so that all ranks skip the same step.
         super().backward(loss * (1 + 0 * loss.detach()), **kwargs)
 

@@ -26,6 +26,12 @@ def tune_process() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def is_first_process() -> bool:
+    """Of a distributed run, by its launcher's variables, before the processes have joined."""
+    ranks = map(os.environ.get, ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"))
+    return next(filter(None, ranks), "0") == "0"
+
+
 def fit_to_machine(cfg: Config) -> None:
     """Join ``torchrun``'s other processes, and suit the loaders to the device."""
     if "LOCAL_RANK" in os.environ and cfg.get("launcher", "none") == "none":

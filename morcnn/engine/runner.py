@@ -14,11 +14,15 @@ from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 
-from morcnn.checkpoints import read_checkpoint
+from morcnn.data.inputs.measure import measure_inputs
 from morcnn.engine.config import class_names
-from morcnn.engine.weights import check_same_meaning, describe_model, load_weights, measure_inputs
-from morcnn.errors import MissingFolder, TrainingError, WeightsError
-from morcnn.files import replacing
+from morcnn.engine.inputs import with_network_scale
+from morcnn.engine.resuming import Resumption
+from morcnn.engine.splits import check_objects
+from morcnn.engine.weights import check_same_meaning, describe_model, load_weights
+from morcnn.errors import MissingFolder, TrainingError
+from morcnn.files import remove_abandoned, replacing
+from morcnn.weights.reading import plain_state, read_checkpoint
 
 _NOISE = re.compile(
     '^(Failed to search registry with scope|"FileClient" will|"HardDiskBackend" is)'
@@ -26,25 +30,20 @@ _NOISE = re.compile(
 """Warnings that mmengine gives about itself in every run."""
 
 
-def saved_checkpoints(work_dir: str | Path, steps_per_epoch: int = 1) -> list[Path]:
-    """A run's checkpoints, the latest first."""
-    steps = {}
-    for path in Path(work_dir).glob("*.pth"):
-        if match := re.fullmatch(r"(epoch|iter)_(\d+)", path.stem):
-            by_epoch = match[1] == "epoch"
-            steps[path] = int(match[2]) * (steps_per_epoch if by_epoch else 1), by_epoch
-    return sorted(steps, key=steps.__getitem__, reverse=True)
-
-
 class SafeRunner(Runner):
     """Checkpoints hold tensors and plain values only, so stock tools and ``torch.load`` read them too."""
 
     _has_loaded: bool
+    resumption: Resumption | None = None
+    trained_on = ""
+    """The training images' fingerprints."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.logger.handlers[0].setLevel(self._console_level)
         self.classes = class_names(self.cfg)
+        self.loaded: dict[str, dict[str, Any]] = {}
+        """Files that have been read already."""
 
     @property
     def bare_model(self) -> Any:
@@ -52,7 +51,12 @@ class SafeRunner(Runner):
 
     @functools.cached_property
     def description(self) -> dict[str, Any]:
-        return describe_model(self.cfg, self.classes, measure_inputs(self.train_dataloader.dataset))
+        """A resumed run keeps the input that it started with."""
+        inputs = self.resumption and self.resumption.trained_input
+        inputs = inputs or with_network_scale(
+            measure_inputs(self.train_dataloader.dataset), self.cfg
+        )
+        return describe_model(self.cfg, self.classes, inputs, self.trained_on)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """The pages of environment and config that open a log go to its file alone."""
@@ -61,6 +65,8 @@ class SafeRunner(Runner):
         self._console_level = max(console.level, logging.WARNING if self.cfg.get("quiet") else 0)
         console.setLevel(max(console.level, logging.WARNING))
         console.addFilter(lambda record: not _NOISE.search(record.getMessage()))
+        for handler in logger.handlers[1:]:  # for file names that are no UTF-8
+            handler.stream.reconfigure(errors="backslashreplace")
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
@@ -68,6 +74,12 @@ class SafeRunner(Runner):
         if isinstance(visualizer, dict):
             visualizer = {**visualizer, "name": self.log_dir}
         return super().build_visualizer(visualizer)
+
+    @staticmethod
+    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        built = Runner.build_dataloader(dataloader, *args, **kwargs)
+        check_objects(built.dataset)
+        return built
 
     def build_val_loop(self, loop: Any) -> Any:
         try:
@@ -87,17 +99,6 @@ class SafeRunner(Runner):
                 module=model, broadcast_buffers=False, find_unused_parameters=unused
             )
         return super().wrap_model(model_wrapper_cfg, model)
-
-    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
-        """The stock hook deletes an old checkpoint before writing the new one; here that comes after."""
-        hooks = dict(hooks or {})
-        self._most_checkpoints = (hooks.get("checkpoint") or {}).get("max_keep_ckpts", -1)
-        if self._most_checkpoints > 0:
-            hooks["checkpoint"] = {**hooks["checkpoint"], "max_keep_ckpts": -1}
-        super().register_default_hooks(hooks)
-
-    def _checkpoints(self, folder: str) -> list[Path]:
-        return saved_checkpoints(folder, len(self.train_dataloader))
 
     @master_only
     def save_checkpoint(
@@ -121,6 +122,7 @@ class SafeRunner(Runner):
         }
         about = {
             "seed": self.seed,
+            "steps_per_epoch": len(self.train_dataloader),
             "cfg": self.cfg.pretty_text,
             "dataset_meta": {"classes": self.classes},
             "morcnn": json.dumps(self.description),
@@ -131,10 +133,11 @@ class SafeRunner(Runner):
         if save_optimizer:
             checkpoint["optimizer"] = self.optim_wrapper.state_dict()
         if save_param_scheduler and self.param_schedulers:
-            checkpoint["param_schedulers"] = [s.state_dict() for s in self.param_schedulers]
+            checkpoint["param_schedulers"] = [
+                plain_state(s.state_dict()) for s in self.param_schedulers
+            ]
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
-        for abandoned in Path(out_dir).glob(".partial-*.pth"):
-            abandoned.unlink()
+        remove_abandoned(Path(out_dir))
         path = Path(out_dir, filename)
         try:
             with replacing(path, durable=True) as temporary, temporary.open("wb") as file:
@@ -144,9 +147,6 @@ class SafeRunner(Runner):
                 f"Could not write {path} ({error.__context__ or error}). Earlier checkpoints are "
                 "whole: make room, then run the same command with --resume."
             ) from error
-        if self._most_checkpoints > 0:
-            for old in set(self._checkpoints(out_dir)[self._most_checkpoints :]) - {path}:
-                old.unlink()
 
     def load_checkpoint(
         self,
@@ -155,13 +155,15 @@ class SafeRunner(Runner):
         strict: bool = False,
         revise_keys: Any = None,
     ) -> dict[str, Any]:
-        checkpoint = read_checkpoint(filename)
+        checkpoint = self.loaded.pop(filename, None) or read_checkpoint(filename)
         checkpoint.get("meta", {}).pop("config", None)  # mmengine would execute it
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         fine_tune = self._train_loop is not None and filename == self._load_from
         load_weights(self.bare_model, checkpoint, filename, self.classes, fine_tune=fine_tune)
         if not fine_tune:
             check_same_meaning(checkpoint, filename, self.cfg.model)
+        if states := checkpoint.get("param_schedulers"):
+            checkpoint["param_schedulers"] = list(map(plain_state, states))
         if "message_hub" in checkpoint:
             checkpoint["message_hub"]["log_scalars"] = {}
         if self._train_loop is not None and "dataset_meta" in checkpoint.get("meta", {}):
@@ -174,17 +176,13 @@ class SafeRunner(Runner):
         """A run's own progress comes before ``load_from``."""
         if self._has_loaded:
             return
-        checkpoints = self._checkpoints(self.work_dir) if self._resume else []
-        for path in checkpoints:
-            try:
-                read_checkpoint(path)
-            except WeightsError as error:
-                self.logger.warning(f"{error} Trying an earlier checkpoint.")
-                continue
-            self.resume(str(path), map_location="cpu")
+        if resumption := self.resumption:
+            resumption.check_epoch_length(len(self.train_dataloader))
+            resumption.follow_schedule(self)
+            self.loaded[str(resumption.path)] = resumption.checkpoint
+            self.resume(str(resumption.path), map_location="cpu")
+            resumption.checkpoint = {"description": resumption.checkpoint["description"]}
             return
-        if checkpoints:
-            raise WeightsError(f"None of the checkpoints in {self.work_dir} can be read.")
         if self._resume:
             self.logger.warning(
                 f"{self.work_dir} has no checkpoint yet, so training starts afresh."

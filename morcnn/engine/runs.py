@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,28 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.evaluator import DumpResults
 from mmengine.hooks import EMAHook, Hook
 
-from morcnn.checkpoints import local_copy, read_checkpoint
-from morcnn.engine.config import drop_pretrained
+from morcnn.data.inputs.description import InputDescription
+from morcnn.engine import inputs
+from morcnn.engine.checkpointing import CheckpointFiles, use_safe_hook
+from morcnn.engine.config import LOADERS, drop_pretrained
 from morcnn.engine.hooks import TrainingCurves
-from morcnn.engine.infrared import fit_infrared_range, use_infrared_range
 from morcnn.engine.loop import ResumableTrainLoop
 from morcnn.engine.optimizer import GuardedOptimWrapper
-from morcnn.engine.process import fit_to_machine
-from morcnn.engine.runner import SafeRunner, saved_checkpoints
-from morcnn.engine.weights import save_weights, stored_description
-from morcnn.errors import ConfigError, WeightsError
+from morcnn.engine.process import fit_to_machine, is_first_process
+from morcnn.engine.resuming import Resumption
+from morcnn.engine.runner import SafeRunner
+from morcnn.engine.splits import (
+    SCORING_LOADERS,
+    fingerprints_in,
+    images_trained_on,
+    separate_splits,
+)
+from morcnn.engine.weights import save_weights
+from morcnn.errors import ConfigError, DataError, WeightsError
 from morcnn.evaluation.plots import draw_test
 from morcnn.evaluation.report import Report
-from morcnn.files import write_json
+from morcnn.files import exclusive, write_json
+from morcnn.weights.reading import local_copy, read_checkpoint
 
 WEIGHTS_NAME = "model.safetensors"
 _runs_in_this_process = itertools.count()
@@ -34,6 +44,9 @@ def _without(cfg: Config, *keys: str) -> Config:
     fit_to_machine(cfg)
     for key in keys:
         cfg[key] = None
+    for part in "val", "test":  # mmengine wants all three, or none
+        if not cfg.get(f"{part}_dataloader"):
+            cfg[f"{part}_cfg"] = cfg[f"{part}_evaluator"] = None
     return cfg
 
 
@@ -47,14 +60,15 @@ def _build_runner(cfg: Config) -> SafeRunner:
         raise ConfigError(f"{cfg.filename or 'The config'}: {str(error)[:500]}") from error
 
 
-def _choose_start(cfg: Config, overwrite: bool) -> list[Path]:
-    """Settle which weights the run starts from. Returns the files that it may replace."""
-    checkpoints = saved_checkpoints(cfg.work_dir)
-    earlier = [*checkpoints, *Path(cfg.work_dir).glob(WEIGHTS_NAME)]
+def _choose_start(cfg: Config, overwrite: bool) -> tuple[Resumption | None, list[Path]]:
+    """Settle which weights the run starts from. Also returns the files that it may replace."""
+    files = CheckpointFiles.of(cfg)
+    checkpoints = [saved.path for saved in files.saved()]
+    earlier = [*checkpoints, *files.best(), *Path(cfg.work_dir).glob(WEIGHTS_NAME)]
     resuming = bool(checkpoints and cfg.get("resume"))
     if earlier and not (resuming or overwrite):
         raise ConfigError(
-            f"{cfg.work_dir} holds another run's {earlier[0].name}. Continue that run with "
+            f"{earlier[0].parent} holds another run's {earlier[0].name}. Continue that run with "
             "--resume, choose another --work-dir, or replace it with --overwrite."
         )
     if resuming:
@@ -67,7 +81,15 @@ def _choose_start(cfg: Config, overwrite: bool) -> list[Path]:
         )
     if resuming or cfg.get("load_from"):
         drop_pretrained(cfg.model)
-    return [] if resuming else earlier
+    return (Resumption.latest(files), []) if resuming else (None, earlier)
+
+
+def _settle_input(cfg: Config, resumption: Resumption | None) -> None:
+    if resumption and resumption.trained_input:
+        inputs.read_as(cfg, resumption.trained_input, *LOADERS)
+        resumption.check_input(cfg)
+    else:
+        inputs.read_as(cfg, inputs.stated_input(cfg), *SCORING_LOADERS)
 
 
 class _RemoveOnStart(Hook):
@@ -83,9 +105,20 @@ class _RemoveOnStart(Hook):
 
 def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -> Path:
     """Train in ``cfg.work_dir``, and return the path of the inference weights."""
-    cfg = _without(cfg)
-    replaced = _choose_start(cfg, overwrite)
-    fit_infrared_range(cfg)
+    with exclusive(Path(cfg.work_dir), "another run") if is_first_process() else nullcontext():
+        return _train(_without(cfg), overwrite, hooks)
+
+
+def _train(cfg: Config, overwrite: bool, hooks: Sequence[Hook]) -> Path:
+    resumption, replaced = _choose_start(cfg, overwrite)
+    _settle_input(cfg, resumption)
+    trained_on = fingerprints_in(separate_splits(cfg))
+    if resumption:
+        resumption.check_settings(cfg)
+        trained_on |= fingerprints_in(
+            (resumption.checkpoint["description"] or {}).get("trained_on", "")
+        )
+    use_safe_hook(cfg)
     if cfg.train_cfg.get("type") == "EpochBasedTrainLoop":
         cfg.train_cfg.type = ResumableTrainLoop.__name__
     if cfg.optim_wrapper.get("type", "OptimWrapper") == "OptimWrapper":
@@ -93,6 +126,7 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
     if cfg.optim_wrapper.optimizer.type in ("Adam", "AdamW", "SGD"):
         cfg.optim_wrapper.optimizer.setdefault("fused", True)
     runner = _build_runner(cfg)
+    runner.resumption, runner.trained_on = resumption, "".join(sorted(trained_on))
     for hook in (_RemoveOnStart(replaced), TrainingCurves(), *hooks):
         runner.register_hook(hook)
     runner.train()
@@ -106,15 +140,42 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
 
 
 def test(
-    cfg: Config, weights: str | Path, *, dump: str | None = None, hooks: Sequence[Hook] = ()
+    cfg: Config,
+    weights: str | Path,
+    *,
+    dump: str | None = None,
+    hooks: Sequence[Hook] = (),
+    own_scale: bool = False,
+    trained_images: bool = False,
 ) -> Report:
-    """Score ``weights`` on the test set, and write the report to ``cfg.work_dir/metrics.json``."""
-    description = stored_description(read_checkpoint(weights), weights) or {}
-    training = "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler"
-    cfg = _without(cfg, *training, "val_dataloader", "val_cfg", "val_evaluator")
+    """Score ``weights`` on the test set, and write the report to ``cfg.work_dir/metrics.json``.
+
+    Args:
+        own_scale: keep the config's scale, in place of the weights'.
+        trained_images: score even images that the weights were trained on, and count them.
+    """
+    checkpoint, cfg = read_checkpoint(weights), copy.deepcopy(cfg)
+    description = checkpoint["description"]
+    trained = (
+        InputDescription.from_dict(description["input"])
+        if description
+        else inputs.stated_input(cfg)
+    )
+    inputs.read_as(cfg, trained, "test_dataloader")
+    if not own_scale:
+        inputs.test_at_trained_scale(cfg, trained)
+    seen = images_trained_on(cfg, description["trained_on"]) if description else []
+    if seen and not trained_images:
+        raise DataError(
+            f"{weights} was trained on {len(seen):,} of the test images, such as {seen[0]}. Divide "
+            "the images as in training or, to score these all the same, name their split: --split test"
+        )
+    cfg = _without(
+        cfg, "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "val_dataloader"
+    )
     cfg.load_from, cfg.resume = str(weights), False
-    use_infrared_range(cfg, description.get("input", {}).get("infrared_range"))
     runner = _build_runner(cfg)
+    runner.loaded[str(weights)] = checkpoint
     for hook in hooks:
         runner.register_hook(hook)
     metrics = runner.test_evaluator.metrics
@@ -122,6 +183,9 @@ def test(
         metrics.append(DumpResults(dump))
     scores = runner.test()
     report = next(filter(None, (getattr(metric, "report", None) for metric in metrics)), scores)
+    if seen and report:
+        report = {**report, "trained_on": len(seen)}
+        runner.logger.warning(f"The weights were trained on {len(seen):,} of these images.")
     if is_main_process() and report:
         for folder in cfg.work_dir, runner.log_dir:  # the log's folder keeps every test's scores
             write_json(Path(folder, "metrics.json"), {**report, "weights": str(weights)})

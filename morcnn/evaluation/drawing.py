@@ -1,13 +1,16 @@
 """Pictures of boxes, with a pair's modalities side by side."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from morcnn.geometry import box_corners
+from morcnn.data.inputs.scene import Scene, open_scene
+from morcnn.evaluation.fonts import picture_font
+from morcnn.geometry import box_corners, transform_boxes
 
 _SIDES = (480, 2400)
 """A panel's longer side is brought within these, so that boxes and text can be read."""
@@ -29,11 +32,9 @@ def draw_boxes(
     """A BGR picture of an (H, W, 3 or 6) image: ``boxes`` by class, over ``truth`` in thin white."""
     side = max(stack.shape[:2])
     zoom = float(np.clip(side, *_SIDES)) / side
-    font = ImageFont.load_default(12)
+    names, fonts = zip(*(picture_font(name, i) for i, name in enumerate(classes)), strict=True)
     panels = []
     for image in np.split(stack, stack.shape[2] // 3, 2):
-        if image.dtype != np.uint8:  # thermal data often fill a sliver of their range
-            image = (image - image.min()) * (255 / max(float(np.ptp(image)), 1e-6))
         method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
         rgb = cv2.resize(
             image[..., ::-1].astype(np.uint8), None, fx=zoom, fy=zoom, interpolation=method
@@ -54,17 +55,18 @@ def draw_boxes(
         pen = ImageDraw.Draw(panel)
         crowded = len(boxes) > 20
         for row, label in enumerate(np.unique(labels) if crowded else ()):  # a legend for captions
-            text = f"{classes[label]}: {(labels == label).sum()}"
+            text = f"{names[label]}: {(labels == label).sum()}"
             pen.text(
                 (6, 4 + 15 * row),
                 text,
                 class_colour(label),
-                font,
+                fonts[label],
                 stroke_width=2,
                 stroke_fill="black",
             )
         for i in range(0 if crowded else len(boxes)):
-            text = classes[labels[i]] + ("" if scores is None else f" {scores[i]:.2f}")
+            font = fonts[labels[i]]
+            text = names[labels[i]] + ("" if scores is None else f" {scores[i]:.2f}")
             x, y = outlines[i][outlines[i, :, 1].argmin()]
             place = np.clip(x - 8, 0, max(0, panel.width - font.getlength(text))), max(y - 15, 0)
             pen.text(
@@ -72,3 +74,26 @@ def draw_boxes(
             )
         panels += [np.asarray(panel)[..., ::-1], np.full((panel.height, 4, 3), 255, np.uint8)]
     return np.concatenate(panels[:-1], 1)
+
+
+def draw_scene(
+    scene: Scene,
+    classes: Sequence[str],
+    boxes: np.ndarray,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    truth: np.ndarray | None = None,
+) -> np.ndarray:
+    """The levels that the network gets, with boxes in the scene's pixels; if it is large, an overview."""
+    zoom = min(1, _SIDES[1] / max(scene.size))
+    size = max(1, round(scene.size[0] * zoom)), max(1, round(scene.size[1] * zoom))
+    shrink = zoom * np.eye(2, 3)
+    truth = None if truth is None else transform_boxes(truth, shrink)
+    image = scene.read(size=size).values
+    return draw_boxes(image, classes, transform_boxes(boxes, shrink), labels, scores, truth)
+
+
+def draw_source(source: Mapping[str, Any], *content: Any) -> np.ndarray:
+    """:func:`draw_scene` for a data set's sample."""
+    with open_scene(**source) as scene:
+        return draw_scene(scene, *content)

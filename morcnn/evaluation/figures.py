@@ -1,6 +1,6 @@
 """Matplotlib figures that leave pyplot's global state alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,10 +11,17 @@ from morcnn.files import replacing
 
 
 @contextmanager
-def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+def figure(
+    path: Path, width: float, height: float, fonts: Sequence[str] = ("DejaVu Sans",)
+) -> Iterator[Figure]:
     """Draw on a figure, which is then saved. A ``$`` in a class name stays a ``$``."""
     with matplotlib.rc_context(
-        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+        {
+            "font.family": list(fonts),
+            "text.parse_math": False,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+        }
     ):
         canvas = Figure((width, height), dpi=110, layout="constrained")
         yield canvas

@@ -54,6 +54,12 @@ class RotatedAPMetric(BaseMetric):
         self.eval_mode, self.merge_iou, self.submission = eval_mode, merge_iou, submission
         self.report: Report | None = None
 
+    def score_names(self) -> list[str]:
+        """The keys that scoring can give, without their prefix."""
+        keys = [ap_name(threshold) for threshold in self.thresholds]
+        classes = self.dataset_meta["classes"]
+        return ["mAP", *keys, *(f"{key}/{name}" for key in keys for name in classes)]
+
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         self.results += [image_result(sample) for sample in data_samples]
 
@@ -72,6 +78,8 @@ class RotatedAPMetric(BaseMetric):
         split, label_set = results[0].split, results[0].label_set
         matches = Matches([r.detections for r in results], [r.truth for r in results])
         about = {"split": split, "label_set": label_set, "images": len(results), "unit": unit}
+        if share := self.inputs[0].share:
+            about["share"] = share
         report = make_report(
             matches, self.dataset_meta["classes"], self.thresholds, self.eval_mode, **about
         )

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from morcnn.data.images import read_stack, write_image
+from morcnn.data.images import write_image
 from morcnn.evaluation.average_precision import Detections, Matches
-from morcnn.evaluation.drawing import draw_boxes
+from morcnn.evaluation.drawing import draw_source
 from morcnn.evaluation.figures import figure
+from morcnn.evaluation.fonts import legible
 from morcnn.evaluation.metric import RotatedAPMetric
 from morcnn.evaluation.report import Report, ap_name, describe
 from morcnn.evaluation.results import ImageResult
@@ -75,10 +76,11 @@ def mistakes(images: Sequence[ImageResult], threshold: float) -> np.ndarray:
 
 def _draw_precision_recall(matches: Matches, report: Report, path: Path) -> None:
     threshold, rows = report["iou_thresholds"][0], report["classes"]
-    with figure(path, 8, 5) as canvas:
+    shown = legible(list(rows))
+    with figure(path, 8, 5, shown.families) as canvas:
         axes, lines, names = canvas.subplots(), [], []
-        for i, (curve, (name, row)) in enumerate(
-            zip(matches.curves(threshold, len(rows)), rows.items(), strict=True)
+        for i, (curve, name, row) in enumerate(
+            zip(matches.curves(threshold, len(rows)), shown.names, rows.values(), strict=True)
         ):
             if row["objects"]:
                 recall, precision = (
@@ -98,7 +100,8 @@ def _draw_precision_recall(matches: Matches, report: Report, path: Path) -> None
 
 def _draw_confusion(matrix: np.ndarray, classes: Sequence[str], path: Path) -> None:
     shares, side = matrix / matrix.sum(1, keepdims=True).clip(1), min(2.5 + 0.45 * len(matrix), 30)
-    with figure(path, side, side) as canvas:
+    shown = legible(classes)
+    with figure(path, side, side, shown.families) as canvas:
         axes = canvas.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for row, column in np.argwhere(matrix):
@@ -106,8 +109,8 @@ def _draw_confusion(matrix: np.ndarray, classes: Sequence[str], path: Path) -> N
             axes.text(
                 column, row, matrix[row, column], ha="center", va="center", color=colour, size=8
             )
-        axes.set_xticks(range(len(matrix)), [*classes, "missed"], rotation=45, ha="right")
-        axes.set_yticks(range(len(matrix)), [*classes, "background"])
+        axes.set_xticks(range(len(matrix)), [*shown.names, "missed"], rotation=45, ha="right")
+        axes.set_yticks(range(len(matrix)), [*shown.names, "background"])
         axes.set(xlabel=f"detected, with a score of {LEAST_SCORE} or more", ylabel="true")
 
 
@@ -125,7 +128,5 @@ def draw_test(metric: RotatedAPMetric, folder: Path) -> None:
     for rank, i in enumerate(np.argsort(-counts, kind="stable")[:_WORST], 1):
         if counts[i] and (image := metric.inputs[i]).source:
             boxes, scores, labels = _confident(image)
-            picture = draw_boxes(
-                read_stack(**image.source), classes, boxes, labels, scores, image.truth.boxes
-            )
+            picture = draw_source(image.source, classes, boxes, labels, scores, image.truth.boxes)
             write_image(folder / "worst" / file_name(f"{rank}-{image.id}.jpg"), picture)

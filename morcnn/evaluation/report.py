@@ -56,4 +56,6 @@ def format_report(report: Report) -> str:
     rows = [[name, *row.values()] for name, row in report["classes"].items()]
     mean = ["mean", "", "", *(report[key] for key in keys)]
     table = format_table([["class", "objects", "detections", *keys], *rows, mean])
-    return f"{table}\nmAP {report['mAP']:.4f} on {report['images']:,} {report['unit']} ({describe(report)})"
+    total = f"mAP {report['mAP']:.4f} on {report['images']:,} {report['unit']} ({describe(report)})"
+    share = f"\nThese are {report['share']}; --split all scores all." if "share" in report else ""
+    return f"{table}\n{total}{share}"

@@ -25,6 +25,8 @@ class ImageResult:
     source: dict[str, Any] | None = None
     whole: dict[str, Any] | None = None
     """For a tile: its whole image's ``id`` and ``truth``, and the ``matrix`` into its pixels."""
+    share: str | None = None
+    """Which of a folder's images are scored, where a holdout chose them."""
 
 
 def _boxes_and_labels(instances: Mapping[str, Any] | None) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +51,14 @@ def image_result(sample: Mapping[str, Any]) -> ImageResult:
         boxes = transform_boxes(boxes, [[1 / sx, 0, 0], [0, 1 / sy, 0]])
     truth = Labels(boxes, labels, np.arange(len(labels)) >= len(plain[1]))
     about = sample.get("split", "unnamed"), sample.get("label_set", "given"), sample.get("source")
-    return ImageResult(str(sample.get("img_id")), detections, truth, *about, sample.get("whole"))
+    return ImageResult(
+        str(sample.get("img_id")),
+        detections,
+        truth,
+        *about,
+        sample.get("whole"),
+        sample.get("share"),
+    )
 
 
 def whole_images(tiles: Sequence[ImageResult], iou_threshold: float) -> list[ImageResult]:

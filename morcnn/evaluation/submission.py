@@ -23,4 +23,6 @@ def write_submission(path: Path, images: Sequence[ImageResult], classes: Sequenc
                     scores.tolist(), box_corners(boxes).reshape(-1, 8).tolist(), strict=True
                 ):
                     lines.append(f"{image.id} {score:.9g} {' '.join(f'{v:.2f}' for v in quad)}\n")
-            archive.writestr(file_name(f"Task1_{name}.txt"), "".join(lines))
+            archive.writestr(
+                file_name(f"Task1_{name}.txt"), "".join(lines).encode(errors="surrogateescape")
+            )

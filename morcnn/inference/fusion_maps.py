@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from morcnn.data.images import unstacked
+from morcnn.data.inputs.scene import Scene
 from morcnn.errors import ConfigError
 from morcnn.evaluation.figures import figure
 from morcnn.inference.detector import Detector
-from morcnn.inference.scene import Scene
 from morcnn.models.necks.fusion import SMFF
 
 
@@ -22,7 +23,7 @@ def draw_fusion_maps(detector: Detector, scene: Scene, path: Path, level: int = 
     fusion: Any = check_smff(detector).levels[level]
     windows = detector.plan(scene)
     window = windows.windows[len(windows.windows) // 2]
-    image, known = scene.read(window, windows.size)
+    pixels = scene.read(window, windows.size)
     maps = {}
 
     def watch(module: Any, name: str) -> Any:
@@ -37,15 +38,12 @@ def draw_fusion_maps(detector: Detector, scene: Scene, path: Path, level: int = 
     )
     graphs, detector.model.cuda_graphs = getattr(detector.model, "cuda_graphs", False), False
     try:
-        detector.detect_batch([(window, image, known)])
+        detector.detect_batch([(window, pixels)])
     finally:
         detector.model.cuda_graphs = graphs
         for hook in hooks:
             hook.remove()
-    pictures = [
-        (part - part.min()) / max(float(part.max() - part.min()), 1e-6)
-        for part in (image[..., 2::-1], image[..., :2:-1])
-    ]
+    pictures = [part[..., ::-1] / 255 for part in unstacked(pixels.values)]
     stride, (width, height) = 4 << level, windows.size
     with figure(path, 13, 0.8 + 6.5 * height / width) as canvas:
         grid = canvas.subplot_mosaic(

@@ -1,63 +1,44 @@
 """Run a detector over files, folders or videos, and save what it finds."""
 
-import json
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import cv2
 from tqdm import tqdm
 
-from morcnn.data.folders import files_by_stem
-from morcnn.data.images import IMAGE_SUFFIXES, write_image
+from morcnn.data.images import write_image
+from morcnn.data.inputs.grids import on_earth
+from morcnn.data.inputs.video import VIDEO_SUFFIXES
+from morcnn.data.pairing import Pairing
 from morcnn.errors import ConfigError, DataError
-from morcnn.files import replacing, write_text
+from morcnn.files import remove_abandoned, replacing, write_text
 from morcnn.inference.detector import Detector
 from morcnn.inference.fusion_maps import check_smff, draw_fusion_maps
-from morcnn.inference.scene import RASTER_SUFFIXES
+from morcnn.inference.videos import VideoJob
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm")
 Files = dict[str, Path]
 """By modality."""
 _SUFFIXES = {"json": ".json", "dota": ".txt", "geojson": ".geojson"}
-
-
-def _frames(paths: Sequence[Path]) -> Iterator[Any]:
-    """First the frame rate and count; then each frame of all the videos together, as RGB."""
-    with ExitStack() as stack:
-        videos = [cv2.VideoCapture(str(path.absolute())) for path in paths]
-        for path, video in zip(paths, videos, strict=True):
-            stack.callback(video.release)
-            if not video.isOpened():
-                raise DataError(f"{path}: not a video, or damaged")
-        rates = [video.get(cv2.CAP_PROP_FPS) or 25 for video in videos]
-        if max(rates) > 1.002 * min(rates):
-            raise DataError(
-                f"{paths[0]} has {rates[0]:g} frames a second but {paths[1]} has {rates[1]:g}"
-            )
-        yield rates[0], int(min(video.get(cv2.CAP_PROP_FRAME_COUNT) for video in videos))
-        while True:
-            read, images = zip(*(video.read() for video in videos), strict=True)
-            if not all(read):
-                if any(read):
-                    print(
-                        f"{paths[read.index(False)]} ends first; the other's last frames are left out.",
-                        file=sys.stderr,
-                    )
-                return
-            yield [image[..., ::-1] for image in images]
 
 
 def _first(files: Files) -> Path:
     return next(iter(files.values()))
 
 
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+
+
+def _say(text: str) -> None:
+    tqdm.write(text, sys.stderr)
+
+
 @dataclass
 class Job:
-    """Results go to ``out/<stem>.<format>``, and pictures to ``out/pictures``."""
+    """Results go to ``out/<stem>.<format>``, and pictures to ``out/pictures``.
+
+    The counts and ``problems`` are up to date whenever it stops.
+    """
 
     detector: Detector
     out: Path
@@ -65,113 +46,102 @@ class Job:
     pictures: bool = True
     fusion_maps: bool = False
     overwrite: bool = False
+    inputs: int = field(default=0, init=False)
+    done: int = field(default=0, init=False)
+    found: int = field(default=0, init=False)
+    problems: list[str] = field(default_factory=list, init=False)
+    _readings: set[str] = field(default_factory=set, init=False)
 
-    def run(self, inputs: Files) -> tuple[int, int, list[str]]:
-        """Returns the numbers of inputs done and of detections, and what could not be read."""
+    def run(self, inputs: Files) -> None:
         if self.fusion_maps:
             check_smff(self.detector)
         self.detector.modalities_for(list(inputs))
-        groups, problems = self._groups(inputs)
-        for stem in (_first(files).stem for files in groups):
-            names = (
-                stem + _SUFFIXES[self.format],
-                f"{stem}_000000.txt",
-                f"pictures/{stem}.jpg",
-                f"pictures/{stem}.mp4",
-            )
-            for path in (self.out / name for name in names):
-                if path.exists() and not self.overwrite:
-                    raise ConfigError(f"{path} exists. Choose another --out, or add --overwrite.")
-        folders = {(path if path.is_dir() else path.parent).resolve() for path in inputs.values()}
-        if (self.out / "pictures").resolve() in folders:
-            raise ConfigError(f"The pictures would replace the inputs in {self.out / 'pictures'}.")
-        counts = []
-        for files in tqdm(groups, "inputs", delay=2, mininterval=1):
+        groups = self._groups(inputs)
+        self.inputs = len(groups) + len(self.problems)
+        self._check_out(inputs, list(groups))
+        for stem, files in tqdm(groups.items(), "inputs", delay=2, mininterval=1):
             if len(files) < len(self.detector.modalities):
-                print(f"{_first(files)}: taken as {next(iter(files))}, alone", file=sys.stderr)
+                _say(f"{_first(files)}: taken as {next(iter(files))}, alone")
             try:
-                counts.append(
+                if _is_video(_first(files)):
                     self._video(files)
-                    if _first(files).suffix.lower() in VIDEO_SUFFIXES
-                    else self._still(files)
-                )
+                else:
+                    self._still(stem, files)
             except DataError as error:
-                problems.append(str(error))
-        return len(counts), sum(counts), problems
+                self.problems.append(str(error))
 
-    def _groups(self, inputs: Files) -> tuple[list[Files], list[str]]:
+    def _check_out(self, inputs: Files, stems: list[str]) -> None:
+        for stem in stems:
+            results = stem + _SUFFIXES[self.format], f"{stem}_000000.txt"
+            for name in *results, f"pictures/{stem}.jpg", f"pictures/{stem}.mp4":
+                if (path := self.out / name).exists() and not self.overwrite:
+                    raise ConfigError(f"{path} exists. Choose another --out, or add --overwrite.")
+        pictures = (self.out / "pictures").resolve()
+        if any(path.resolve().is_relative_to(pictures) for path in inputs.values()):
+            raise ConfigError(f"The pictures would replace the inputs in {self.out / 'pictures'}.")
+        remove_abandoned(self.out)
+
+    def _groups(self, inputs: Files) -> dict[str, Files]:
+        """By the stem of their results."""
         paths = list(inputs.values())
         for path in paths:
             if not path.exists():
                 raise DataError(f"{path}: no such file or folder")
-        if len({(path.is_dir(), path.suffix.lower() in VIDEO_SUFFIXES) for path in paths}) > 1:
+        if len({(path.is_dir(), _is_video(path)) for path in paths}) > 1:
             raise ConfigError("Give two images, two folders or two videos.")
         if not paths[0].is_dir():
-            return [inputs], []
-        listings = {
-            name: files_by_stem(folder, IMAGE_SUFFIXES + RASTER_SUFFIXES)
-            for name, folder in inputs.items()
-        }
-        found = [
-            {name: Path(own[stem]) for name, own in listings.items() if stem in own}
-            for stem in sorted(set().union(*listings.values()))
-        ]
-        if not found:
+            if len(paths) == 2 and paths[0].samefile(paths[1]):
+                raise DataError(f"{paths[0]} is given as both the visible and the infrared input")
+            return {paths[0].stem: inputs}
+        pairing = Pairing(paths, outside=[self.out / "pictures"])
+        for other in pairing.passed_over:
+            _say(f"{other}: left out; a folder is searched for the usual kinds of still image only")
+        groups = list(map(pairing.group, pairing.stems()))
+        if not groups:
             raise DataError(f"{paths[0]} holds no images.")
-        whole = [files for files in found if len(files) == len(inputs)]
         # Where no name matches, no sensor has failed: the folders name their files differently.
-        if whole and self.detector.survives_one_sensor:
-            return found, []
-        return whole, [
-            f"{_first(files)}: no image of that name in the other folder"
-            for files in found
-            if len(files) < len(inputs)
-        ]
+        if not (self.detector.survives_one_sensor and any(not own.problem for own in groups)):
+            self.problems += [own.problem for own in groups if own.problem]
+            groups = [own for own in groups if not own.problem]
+        return {
+            own.name: {name: Path(x) for name, x in zip(inputs, own.images, strict=True) if x}
+            for own in groups
+        }
 
-    def _still(self, files: Files) -> int:
-        stem = _first(files).stem
+    def _still(self, stem: str, files: Files) -> None:
         with self.detector.open(**files) as scene:
-            if self.format == "geojson" and scene.crs is None:
-                raise DataError(f"{_first(files)} has no coordinate system, which GeoJSON needs")
-            result = self.detector.detect(scene)
-            write_text(
-                self.out / (stem + _SUFFIXES[self.format]), getattr(result, f"to_{self.format}")()
-            )
-            if self.pictures:
-                write_image(
-                    self.out / "pictures" / f"{stem}.jpg", self.detector.draw(scene, result)
+            if self.format == "geojson" and not on_earth(scene.crs):
+                kind = "only a local" if scene.crs else "no"
+                raise DataError(
+                    f"{scene.name} has {kind} coordinate system, and GeoJSON needs longitude and "
+                    "latitude. Assign it one, or use --format json."
                 )
+            result = self.detector.detect(scene)
+            if result.reading not in self._readings:
+                self._readings.add(result.reading)
+                _say(f"{scene.name}{' and its like' if self.inputs > 1 else ''}: {result.reading}")
+            for note in result.notes:
+                _say(f"{scene.name}: {note}")
+            try:
+                text = getattr(result, f"to_{self.format}")()
+            except DataError as error:
+                raise DataError(f"{scene.name}: {error}") from None
+            write_text(self.out / (stem + _SUFFIXES[self.format]), text)
+            self.done, self.found = self.done + 1, self.found + len(result)
+            if self.pictures:
+                with replacing(self.out / "pictures" / f"{stem}.jpg") as temporary:
+                    write_image(temporary, self.detector.draw(scene, result))
             if self.fusion_maps:
                 draw_fusion_maps(self.detector, scene, self.out / "pictures" / f"{stem}_smff.png")
-        return len(result)
 
-    def _video(self, files: Files) -> int:
+    def _video(self, files: Files) -> None:
         if self.format == "geojson" or self.fusion_maps:
             raise ConfigError("GeoJSON and SMFF's maps are for still images.")
-        stem, frames, total, writer = _first(files).stem, _frames(list(files.values())), 0, None
-        rate, count = next(frames)
-        with ExitStack() as stack:
-            if self.format == "json":  # a list of frames, written as they come
-                temporary = stack.enter_context(replacing(self.out / f"{stem}.json"))
-                listing = stack.enter_context(temporary.open("w", encoding="utf-8"))
-                listing.write("[")
-                stack.callback(listing.write, "\n]\n")
-            for number, images in enumerate(tqdm(frames, "frames", count, delay=2, mininterval=1)):
-                with self.detector.open(**dict(zip(files, images, strict=True))) as scene:
-                    result = self.detector.detect(scene)
-                    picture = self.detector.draw(scene, result) if self.pictures else None
-                total += len(result)
-                if self.format == "json":
-                    own = {"frame": number, "seconds": round(number / rate, 4), **result.to_dict()}
-                    listing.write((",\n" if number else "\n") + json.dumps(own, ensure_ascii=False))
-                else:
-                    write_text(self.out / f"{stem}_{number:06d}.txt", result.to_dota())
-                if picture is not None:
-                    if writer is None:
-                        path = stack.enter_context(replacing(self.out / "pictures" / f"{stem}.mp4"))
-                        writer = cv2.VideoWriter(
-                            str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, picture.shape[1::-1]
-                        )
-                        stack.callback(writer.release)
-                    writer.write(picture)
-        return total
+        job = VideoJob(self.detector, files, self.out, self.format, self.pictures)
+        try:
+            job.run()
+        finally:
+            for note, count in job.notes.items():
+                _say(f"{job.first}, {count:,} frames: {note}")
+            self.done, self.found = self.done + bool(job.frames), self.found + job.found
+            self.problems += job.problems

@@ -9,10 +9,10 @@ import mmengine.registry
 import mmrotate.registry
 from mmengine import ConfigDict, DefaultScope
 
-from morcnn.checkpoints import read_checkpoint
 from morcnn.engine.config import nested_dicts
-from morcnn.engine.weights import load_weights, stored_description
+from morcnn.engine.weights import load_weights
 from morcnn.errors import WeightsError
+from morcnn.weights.reading import read_checkpoint
 
 _STOCK_DETECTORS = {"FasterRCNN", "CascadeRCNN", "RetinaNet"}
 _STOCK_PARTS = {
@@ -59,7 +59,7 @@ def load_model(
 ) -> tuple[Any, dict[str, Any]]:
     """The model, on the CPU and ready for inference, and its description: by default the file's own."""
     checkpoint = read_checkpoint(weights)
-    description = description or stored_description(checkpoint, weights)
+    description = description or checkpoint["description"]
     if description is None:
         raise WeightsError(
             f"{weights} does not say which model it is for. Give its config once: "
@@ -79,10 +79,6 @@ def load_model(
                 )
         with DefaultScope.overwrite_default_scope("mmrotate"):
             model = mmrotate.registry.MODELS.build(cfg)
-        description["classes"], description["input"] = (
-            list(map(str, description["classes"])),
-            dict(description["input"]),
-        )
     except WeightsError:
         raise
     except Exception as error:  # a constructor can refuse a damaged config in any way

@@ -13,10 +13,10 @@ import torch.nn.functional as F
 from onnxscript import opset18 as op
 from torch import Tensor, nn
 
+from morcnn.data.inputs.description import InputDescription
 from morcnn.errors import ConfigError
 from morcnn.files import replacing
 from morcnn.inference.onnx_nms import nms_nodes
-from morcnn.inference.windows import usual_input
 from morcnn.modalities import MODALITIES
 from morcnn.models.backbones.two_stream import TwoStreamBackbone
 from morcnn.models.detector import BatchedDetector
@@ -93,7 +93,8 @@ def export_onnx(
     """Returns the input's width and height."""
     if not isinstance(model, BatchedDetector):
         raise ConfigError(f"ONNX export is for MORCNN and MOON, not {type(model).__name__}.")
-    width, height = size or usual_input(description["input"])[1]
+    trained = InputDescription.from_dict(description["input"])
+    width, height = size or trained.network_size(trained.usual)
     if not 32 <= min(width, height) <= max(width, height) <= 8192:
         raise ConfigError("--size must be 32 to 8192 pixels a side.")
     names = MODALITIES if isinstance(model.backbone, TwoStreamBackbone) else ("image",)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from morcnn.data.inputs.grids import on_earth
 from morcnn.errors import DataError
 from morcnn.geometry import box_corners
 
@@ -26,6 +27,10 @@ class Result:
     """The input's width and height."""
     crs: Any = None
     transform: Any = None
+    reading: str = ""
+    """Whether the input was taken as a frame or as a scene, and at what zoom."""
+    notes: Sequence[str] = ()
+    """What may be missing, and why."""
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -56,7 +61,8 @@ class Result:
             strict=True,
         )
         detections = [own | {"box": box, "corners": corners} for own, box, corners in rows]
-        return {"width": self.size[0], "height": self.size[1], "detections": detections}
+        notes = {"notes": list(self.notes)} if self.notes else {}
+        return {"width": self.size[0], "height": self.size[1], "detections": detections, **notes}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), ensure_ascii=False) + "\n"
@@ -72,14 +78,18 @@ class Result:
 
     def to_geojson(self) -> str:
         """RFC 7946: polygons in WGS84 longitude and latitude, anticlockwise."""
-        if self.crs is None:
-            raise DataError("GeoJSON needs an input with a coordinate system, such as a GeoTIFF.")
+        if not on_earth(self.crs):
+            raise DataError(
+                "GeoJSON needs an input whose coordinate system places it on the Earth."
+            )
         from rasterio.warp import transform
 
         (a, b, c, d, e, f), (x, y) = self.transform[:6], self.corners.reshape(-1, 2).T
-        rings: np.ndarray = np.transpose(
-            transform(self.crs, "EPSG:4326", a * x + b * y + c, d * x + e * y + f)
-        ).reshape(-1, 4, 2)
+        try:
+            places = transform(self.crs, "EPSG:4326", a * x + b * y + c, d * x + e * y + f)
+        except Exception as error:  # GDAL's errors have no public base class
+            raise DataError(f"its coordinates have no longitude and latitude ({error})") from None
+        rings: np.ndarray = np.transpose(places).reshape(-1, 4, 2)
         rings[..., 0] = np.unwrap(
             rings[..., 0], period=360
         )  # a box on the antimeridian stays small

@@ -8,10 +8,11 @@ from typing import Any
 from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
+from morcnn.data.formats.label_files import Reader
 from morcnn.data.formats.text import read_ids
-from morcnn.data.images import check_reading
+from morcnn.data.inputs.description import InputDescription, RangeOption
 from morcnn.data.labels import ClassTable, Notes
-from morcnn.data.scan import Entry, Reader, Scanner
+from morcnn.data.scan import Entry, Scanner
 from morcnn.errors import ConfigError, DataError
 from morcnn.modalities import MODALITIES
 
@@ -31,8 +32,10 @@ class CheckedDataset(BaseDataset):
         border: pixels to crop from each side. Labels are shifted, not clipped.
         frame: where a pair's sizes differ, the modality whose size both take. A shared label set
             is in that image's pixels; a modality's own is in its own.
-        infrared_range: the infrared values that become black and white. By default, all that
-            the file's type can hold.
+        visible_range, infrared_range: the stored values that become black and white. By default
+            as the weights were trained; or ``auto``, which stretches a deep image over its own.
+        trained_input: the weights' input description, as a dict. The commands fill it in.
+        left_out: the paths of images not to use. Training fills in its copies of scored images.
         skip_bad: leave out samples with a missing or unreadable file, instead of stopping.
         test_mode: for scoring. Difficult objects are then ignored; in training they are objects.
         **base: options of mmengine's BaseDataset, such as ``pipeline``.
@@ -40,6 +43,10 @@ class CheckedDataset(BaseDataset):
 
     ALIASES: Mapping[str, str | None] = {}
     reader: Reader | None = None
+    paired = True
+    holdout: float = 0
+    share: str | None = None
+    """Which of the folder's images these are, where a holdout chose them."""
 
     def __init__(
         self,
@@ -52,14 +59,23 @@ class CheckedDataset(BaseDataset):
         label_set: str = "infrared",
         border: int = 0,
         frame: str | None = None,
-        infrared_range: Sequence[float] | None = None,
+        visible_range: RangeOption = None,
+        infrared_range: RangeOption = None,
+        trained_input: Mapping[str, Any] | None = None,
+        left_out: Sequence[str] = (),
         skip_bad: bool = False,
         metainfo: Mapping[str, Any] | None = None,
         **base: Any,
     ) -> None:
         if label_set not in (*MODALITIES, "cmlf"):
             raise ConfigError(f"label_set is '{label_set}'; it can be infrared, visible or cmlf.")
-        check_reading(frame, infrared_range)
+        self.description = InputDescription.from_dict(trained_input or {}).with_options(
+            paired=self.paired,
+            frame=frame,
+            border=border,
+            visible_range=visible_range,
+            infrared_range=infrared_range,
+        )
         metainfo = dict(metainfo or {})
         names = classes or metainfo.get("classes") or self.METAINFO.get("classes") or ()
         metainfo["classes"] = (names,) if isinstance(names, str) else tuple(map(str, names))
@@ -68,11 +84,7 @@ class CheckedDataset(BaseDataset):
         )
         self.split, self.label_set, self.skip_bad = split, label_set, skip_bad
         self.ids = base.pop("ann_file", None) or ids
-        self.reading: dict[str, Any] = {
-            "border": border,
-            "frame": frame,
-            "infrared_range": infrared_range,
-        }
+        self.left_out = set(left_out)
         self.notes: Notes = Counter()
         self.problems: list[str] = []
         super().__init__(data_root=str(data_root), metainfo=metainfo, **base)
@@ -85,6 +97,7 @@ class CheckedDataset(BaseDataset):
         if isinstance(ids, int):  # how --cfg-options reads a single id
             ids = [ids]
         if isinstance(ids, str | Path):
+            ids = str(ids).replace("{split}", self.split)
             within = Path(self.data_root, ids)
             ids = read_ids(within if within.is_file() else ids)
         listed = list(map(str, ids))
@@ -94,11 +107,8 @@ class CheckedDataset(BaseDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         self.notes, self.problems = Counter(), []
-        entries = self.entries()
-        scanner = Scanner(
-            self.reader, self.class_table, self.reading["border"], self.reading["frame"]
-        )
-        scan = scanner.scan(entries)
+        entries = [entry for entry in self.entries() if entry.images[0] not in self.left_out]
+        scan = Scanner(self.reader, self.class_table, self.description).scan(entries)
         self.notes += scan.notes
         self.problems += scan.problems
         title = f"{self.data_root} ({self.split})"
@@ -117,7 +127,7 @@ class CheckedDataset(BaseDataset):
                     {
                         "img_id": entry.id,
                         "img_path": entry.images[0],
-                        "source": {"paths": entry.images, **self.reading},
+                        "source": {"inputs": dict(zip(MODALITIES, entry.images, strict=False))},
                         "width": record.size[0],
                         "height": record.size[1],
                         "split": self.split,
@@ -130,6 +140,12 @@ class CheckedDataset(BaseDataset):
         self._report(title, samples)
         return samples
 
+    def get_data_info(self, idx: int) -> dict[str, Any]:
+        """Its ``source`` holds the arguments of ``open_scene``."""
+        sample = super().get_data_info(idx)
+        sample["source"]["description"], sample["share"] = self.description, self.share
+        return sample
+
     def _chosen_set(self, sets: Mapping[str, Any]) -> str | None:
         return self.label_set if len(sets) > 1 else next(iter(sets), None)
 
@@ -141,6 +157,7 @@ class CheckedDataset(BaseDataset):
         lines = [", ".join([f"{title}: {len(samples):,} samples", *counts])]
         lines += [f"{count:,} {note}" for note, count in sorted(self.notes.items())]
         lines += [f"left out: {problem}" for problem in self.problems]
+        lines += [f"left out: {path}: a copy of a scored image" for path in sorted(self.left_out)]
         print_log("\n  ".join(lines), logger="current")
 
     def filter_data(self) -> list[dict[str, Any]]:
@@ -148,6 +165,8 @@ class CheckedDataset(BaseDataset):
         if self.test_mode or not (self.filter_cfg or {}).get("filter_empty_gt"):
             return self.data_list
         kept = [s for s in self.data_list if any(len(x.boxes) for x in s["annotations"].values())]
+        if not kept:
+            raise DataError(f"{self.data_root} ({self.split}) has no objects in any label file.")
         if dropped := len(self.data_list) - len(kept):
             print_log(f"  {dropped:,} samples with no objects left out", "current")
         return kept

@@ -12,7 +12,8 @@ from morcnn.data.datasets.folders import TwoStreamDataset
 class TwoStreamDroneVehicleDataset(TwoStreamDataset):
     """28,439 pairs of 640x512 pixels inside a 100 px border, each modality labelled on its own.
 
-    ``split`` is train, val or test. A folder's suffix ``r`` means infrared.
+    ``split`` is train, val or test. A folder's suffix ``r`` means infrared. The released train split
+    has empty and truncated images and labels without images, so training leaves those out.
     """
 
     METAINFO = {"classes": ("car", "truck", "bus", "van", "freight-car")}
@@ -25,5 +26,6 @@ class TwoStreamDroneVehicleDataset(TwoStreamDataset):
             "labels": {"visible": "{split}/{split}label", "infrared": "{split}/{split}labelr"},
             "label_format": "dronevehicle",
             "border": 100,
+            "skip_bad": options.get("split", "train") == "train" and not options.get("test_mode"),
         }
         super().__init__(data_root, **(released | options))

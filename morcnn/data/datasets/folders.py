@@ -1,8 +1,5 @@
 """Data sets whose images and labels lie in parallel folders, matched by file stem."""
 
-import hashlib
-import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,25 +8,20 @@ from typing import Any
 from mmrotate.registry import DATASETS
 
 from morcnn.data.datasets.base import SHARED, CheckedDataset
-from morcnn.data.folders import files_by_stem, find_folder
-from morcnn.data.formats.dota import read_dota
-from morcnn.data.formats.dronevehicle import read_dronevehicle
-from morcnn.data.formats.robndbox import read_robndbox
-from morcnn.data.formats.yolo import read_yolo
-from morcnn.data.images import IMAGE_SUFFIXES
-from morcnn.data.labels import Labels, Row, to_labels
-from morcnn.data.scan import Entry, Reader
-from morcnn.data.tiles import UNFINISHED, WHOLE, Tile
+from morcnn.data.folders import find_folder, locate_folder
+from morcnn.data.formats.dota import read_dota, read_numbered_dota
+from morcnn.data.formats.label_files import LabelFormat, named_format
+from morcnn.data.holdout import held_out
+from morcnn.data.labels import Labels, to_labels
+from morcnn.data.pairing import Pairing, files_by_stem
+from morcnn.data.scan import Entry
+from morcnn.data.split_folder import SplitFolder
+from morcnn.data.tiles import Tile
 from morcnn.data.transforms.cmlf import chosen_labels
 from morcnn.errors import ConfigError, DataError
 from morcnn.modalities import MODALITIES
 
-LABEL_FORMATS: dict[str, tuple[Reader, str]] = {
-    "dota": (read_dota, ".txt"),
-    "yolo": (read_yolo, ".txt"),
-    "dronevehicle": (read_dronevehicle, ".xml"),
-    "robndbox": (read_robndbox, ".xml"),
-}
+_VALIDATION_NAMES = ("val", "valid", "validation")
 
 
 class FolderDataset(CheckedDataset):
@@ -38,11 +30,12 @@ class FolderDataset(CheckedDataset):
     Images named like tiles are merged for scoring, against the whole images' labels: those that
     ``morcnn split`` kept or, for tiles cut by another tool, the folder ``whole_labels``.
 
-    Where neither ``{split}`` nor ``ids`` divides the images, ``holdout`` is the share of them that
-    makes every split but train. It is chosen by a hash of the names, a tile going with its image.
+    Args:
+        holdout: where no ``{split}`` divides the images, the share of them that makes every split
+            but ``train`` and ``all``. It is chosen by a hash of the names. Tiles and augmented
+            copies go with their image.
+        shared_labels: the label folders also serve images that lie elsewhere.
     """
-
-    FORMATS = LABEL_FORMATS
 
     def __init__(
         self,
@@ -53,12 +46,10 @@ class FolderDataset(CheckedDataset):
         label_format: str,
         whole_labels: str | None = None,
         holdout: float = 0,
+        shared_labels: bool = False,
         **options: Any,
     ) -> None:
-        if label_format not in self.FORMATS:
-            raise ConfigError(
-                f"label_format is '{label_format}'; it can be {', '.join(self.FORMATS)}."
-            )
+        self.reader = named_format(label_format).read
         if isinstance(labels, Mapping) and not set(labels) <= set(MODALITIES):
             raise ConfigError(
                 f"labels names {list(labels)}; the label sets are visible and infrared."
@@ -69,76 +60,89 @@ class FolderDataset(CheckedDataset):
         )
         if not 0 <= holdout < 1:
             raise ConfigError(f"holdout is {holdout}; it must be a share of the images, below 1.")
-        self.whole_labels, self.holdout = whole_labels, holdout
-        self.reader, self.label_suffix = self.FORMATS[label_format]
+        divided = any("{split}" in str(own) for own in (image_folders[0], options.get("ids")))
+        self.holdout = 0 if divided else holdout
+        self.whole_labels, self.shared_labels = whole_labels, shared_labels
+        self.paired = len(image_folders) == 2
         super().__init__(data_root, **options)
 
     def folder(self, name: str) -> Path:
-        return find_folder(self.data_root, str(name).replace("{split}", self.split))
+        splits = _VALIDATION_NAMES if self.split == "val" else [self.split]
+        names = [str(name).replace("{split}", split) for split in splits]
+        present = (own for own in names if locate_folder(self.data_root, own))
+        return find_folder(self.data_root, next(present, names[0]))
+
+    def _format_in(self, images: Path) -> LabelFormat:
+        """``morcnn split`` writes DOTA text; its tiles also take their source's ``label_format``."""
+        if (tiles := SplitFolder.around(images)) is None:
+            return named_format(self.label_format)
+        if tiles.unfinished.exists():
+            raise DataError(f"{tiles.root} is only partly split; run morcnn split again.")
+        if self.label_format not in ("dota", tiles.source_format):
+            return named_format(self.label_format)
+        return LabelFormat(
+            read_numbered_dota if tiles.source_format == "yolo" else read_dota, ".txt"
+        )
 
     def entries(self) -> list[Entry]:
-        folders = [
-            self.folder(name) for name in (*self.image_folders, *self.label_folders.values())
-        ]
-        if (folders[0].parent / WHOLE / UNFINISHED).exists():
-            raise DataError(f"{folders[0].parent} is only partly split; run morcnn split again.")
-        count = len(self.image_folders)
-        listings = [files_by_stem(folder, IMAGE_SUFFIXES) for folder in folders[:count]]
-        listings += [files_by_stem(folder, [self.label_suffix]) for folder in folders[count:]]
-        if self.ids is None:
-            stems = sorted(set().union(*listings) - ({"classes"} - set(listings[0])))
+        names = *self.image_folders, *self.label_folders.values()
+        folders, count = list(map(self.folder, names)), len(self.image_folders)
+        self.reader, suffix = self._format_in(folders[0])
+        optional = self.label_format == "yolo"
+        pairing = Pairing(folders[:count], folders[count:], suffix, labels_optional=optional)
+        if self.ids is not None:
+            listed = map(pairing.stem_of, self.listed_ids(self.ids))
+            stems = list(dict.fromkeys(listed))
+        elif "{split}" in str(names[0]):
+            undivided = [f for f, n in zip(folders, names, strict=True) if "{split}" not in str(n)]
+            stems = pairing.stems(shared=undivided)
         else:
-            stems = [self._stem(name, listings[0]) for name in self.listed_ids(self.ids)]
-        # YOLO's tools write no file for an image without objects.
-        optional = [
-            i >= count and self.label_format == "yolo" and bool(listings[i])
-            for i in range(len(folders))
-        ]
+            stems = pairing.stems(
+                shared=set(folders[count:]) - {folders[0]} if self.shared_labels else ()
+            )
+        if others := pairing.passed_over:
+            self.notes[f"files of other kinds left out, such as {others[0]}"] += len(others)
         entries = []
-        for stem in stems:
-            files = [listing.get(stem) for listing in listings]
-            lacking = [i for i, file in enumerate(files) if not (file or optional[i])]
-            if lacking:
-                what = "image" if lacking[0] < count else "label file"
-                known = next(filter(None, files), f"id {stem}")
-                self.problems.append(f"{known}: no {what} of that name in {folders[lacking[0]]}")
+        for name, images, labels, problem in map(pairing.group, stems):
+            if problem:
+                self.problems.append(problem)
                 continue
-            if None in files:
+            if None in labels:
                 self.notes["images with no label file taken as empty"] += 1
-            images = tuple(map(str, files[:count]))
-            sources: list[str | list[Row]] = [file or [] for file in files[count:]]
-            name = os.path.basename(images[0]).rpartition(".")[0]
-            entries.append(Entry(name, images, dict(zip(self.label_folders, sources, strict=True))))
-        divided = self.ids is not None or "{split}" in str(self.image_folders[0])
-        return self._own_share(entries) if self.holdout and not divided else entries
+            sets: Any = zip(self.label_folders, [path or [] for path in labels], strict=True)
+            entries.append(Entry(name, tuple(map(str, images)), dict(sets)))
+        return self._own_share(entries) if self.holdout and self.split != "all" else entries
 
     def _own_share(self, entries: list[Entry]) -> list[Entry]:
-        names = [tile.image if (tile := Tile.named(entry.id)) else entry.id for entry in entries]
-        ranked = sorted(set(names), key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
-        held = set(ranked[: math.ceil(self.holdout * len(ranked))])
-        return [
-            e
-            for e, name in zip(entries, names, strict=True)
-            if (name in held) != (self.split == "train")
-        ]
+        tops = {entry.id.casefold().partition("/")[0] for entry in entries if "/" in entry.id}
+        if "train" in tops and tops & {*_VALIDATION_NAMES, "test"}:
+            folder = self.image_folders[0]
+            raise DataError(
+                f"{Path(self.data_root, folder)} is divided into splits already, which a holdout "
+                f"would mix. Name the folders as '{folder}/{{split}}' and so on."
+            )
+        held = held_out([entry.id for entry in entries], self.holdout)
+        own = [entry for entry in entries if (entry.id in held) != (self.split == "train")]
+        if self.split != "train":
+            count = f"{len(own):,} of {len(entries):,}"
+            self.share = f"the {count} that holdout={self.holdout} keeps from training"
+        return own
 
     def whole_annotations(self, images: Iterable[str]) -> dict[str, dict[str, Labels]]:
         """The label sets of the images that the tiles were cut from; empty if they are not at hand."""
         found: dict[str, dict[str, Labels]] = {}
-        for name, tiles in self.label_folders.items():
-            folder = self.folder(tiles)
-            folder = (
-                self.folder(self.whole_labels)
-                if self.whole_labels
-                else folder.parent / WHOLE / folder.name
-            )
-            if not folder.is_dir():
+        for name, folder in ((name, self.folder(own)) for name, own in self.label_folders.items()):
+            if self.whole_labels:
+                folder, read = self.folder(self.whole_labels), named_format("dota").read
+            elif (tiles := SplitFolder.around(folder)) and tiles.whole_labels(folder).is_dir():
+                folder, read = tiles.whole_labels(folder), self._format_in(folder).read
+            else:
                 return {}
             files, size = files_by_stem(folder, [".txt"]), (1 << 24, 1 << 24)
             for image in images:
                 if (path := files.get(image.casefold())) is None:
                     raise DataError(f"{folder} has no labels for {image}, which has tiles.")
-                rows = read_dota(path, self.class_table, size, Counter())
+                rows = read(path, self.class_table, size, Counter())
                 found.setdefault(image, {})[name] = to_labels(rows, size, path, Counter())
         return found
 
@@ -156,12 +160,6 @@ class FolderDataset(CheckedDataset):
                 sample["whole"] = {"id": tile.image, "matrix": tile.to_whole, "truth": truth}
         return samples
 
-    @staticmethod
-    def _stem(name: str, images: Mapping[str, str]) -> str:
-        """An id may be written as its image's file name or path."""
-        name = name.casefold()
-        return name if name in images else Path(name.replace("\\", "/")).stem
-
 
 @DATASETS.register_module()
 class TwoStreamDataset(FolderDataset):
@@ -170,7 +168,7 @@ class TwoStreamDataset(FolderDataset):
     Args:
         visible, infrared: the image folders.
         labels: one label folder, ``dict(visible=..., infrared=...)`` for two sets, or None.
-        label_format: ``dota``, ``yolo`` (YOLO-OBB) or ``dronevehicle`` (XML).
+        label_format: ``dota``, ``yolo`` (YOLO-OBB), or XML: ``robndbox`` or ``dronevehicle``.
         **options: see :class:`CheckedDataset`; ``classes`` is needed.
     """
 

@@ -6,7 +6,6 @@ from typing import Any
 from mmrotate.registry import DATASETS
 
 from morcnn.data.datasets.folders import FolderDataset
-from morcnn.data.formats.hrsc import read_hrsc
 from morcnn.data.scan import Entry
 
 
@@ -19,7 +18,6 @@ class CheckedHRSCDataset(FolderDataset):
     """
 
     METAINFO = {"classes": ("ship",)}
-    FORMATS = {"hrsc": (read_hrsc, ".xml")}
 
     def __init__(self, data_root: str | Path, *, split: str = "trainval", **options: Any) -> None:
         released: dict[str, Any] = {

@@ -9,13 +9,9 @@ def read_yolo(path: str, classes: ClassTable, size: tuple[int, int], notes: Note
         if len(fields) != 9:
             hint = " (this looks like an upright YOLO box)" if len(fields) == 5 else ""
             raise LineError(f"{len(fields)} fields{hint}; expected class x1 y1 ... x4 y4")
-        label, *corners = numbers(fields)
-        if label not in range(len(classes.names)):
-            raise LineError(
-                f"unknown class {fields[0]}; the classes are 0 to {len(classes.names) - 1}"
-            )
+        label, corners = classes.numbered(fields[0]), numbers(fields[1:])
         if max(map(abs, corners)) > 2:
             raise LineError("corners must be shares of the image's size, from 0 to 1, not pixels")
-        return Row([value * size[i % 2] for i, value in enumerate(corners)], int(label))
+        return Row([value * size[i % 2] for i, value in enumerate(corners)], label)
 
     return parse_rows(path, parse)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
-from mmcv.image import rescale_size
 from mmcv.transforms import BaseTransform
 from mmrotate.registry import TRANSFORMS
 from numpy.typing import ArrayLike
 
-from morcnn.data.images import stacked, unstacked
+from morcnn.data.images import resized, stacked, unstacked
+from morcnn.data.inputs.description import fitted_size
 from morcnn.data.labels import Labels
 from morcnn.data.transforms.results import Results, get_targets, set_targets
 from morcnn.errors import ConfigError
@@ -56,15 +56,14 @@ class TwoStreamRResize(BaseTransform):
 
     def transform(self, results: Results) -> Results:
         height, width = results["img"].shape[:2]
-        size = rescale_size((width, height), self.scale) if self.keep_ratio else self.scale
-        size = max(1, size[0]), max(1, size[1])
+        size = fitted_size((width, height), self.scale, self.keep_ratio)
         sx, sy = size[0] / width, size[1] / height
         for key in ("scale_factor", "label_scale") if "gt_bboxes" in results else ("scale_factor",):
             before = results.get(key, (1.0, 1.0))
             results[key] = (before[0] * sx, before[1] * sy)
         if size == (width, height):
             return results
-        return _move(results, lambda image: cv2.resize(image, size), [[sx, 0, 0], [0, sy, 0]])
+        return _move(results, lambda image: resized(image, size), [[sx, 0, 0], [0, sy, 0]])
 
 
 @TRANSFORMS.register_module()

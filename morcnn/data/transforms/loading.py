@@ -11,7 +11,7 @@ from mmengine.structures import InstanceData
 from mmrotate.registry import TRANSFORMS
 from mmrotate.structures.bbox import RotatedBoxes
 
-from morcnn.data.images import read_stack
+from morcnn.data.inputs.scene import open_scene
 from morcnn.data.transforms.cmlf import chosen_labels
 from morcnn.data.transforms.results import Results, set_targets
 from morcnn.errors import DataError
@@ -23,7 +23,9 @@ class TwoStreamLoadImages(BaseTransform):
     """Read a pair into ``img``: BGR and BGR, as levels of 0..255."""
 
     def transform(self, results: Results) -> Results:
-        image = read_stack(**results["source"])
+        with open_scene(**results["source"]) as scene:
+            scene.check_not_swapped()
+            image = scene.read().values
         shape = image.shape[:2]
         if shape != (results.get("height", shape[0]), results.get("width", shape[1])):
             raise DataError(f"{results['img_path']}: its size is not the one in its header")
@@ -47,7 +49,7 @@ class TwoStreamPackInputs(PackDetInputs):
     """mmdet's packing, with ``visible_instances`` and ``infrared_instances`` where there are two sets."""
 
     def __init__(self, meta_keys: Sequence[str] = ()) -> None:
-        own = "img_id", "img_path", "source", "split", "label_set", "label_scale", "whole"
+        own = "img_id", "img_path", "source", "split", "share", "label_set", "label_scale", "whole"
         super().__init__(meta_keys=())  # mmdet 3.0 would insist on every key
         self.optional_keys = (*own, "ori_shape", "img_shape", "scale_factor", *meta_keys)
 

@@ -4,8 +4,8 @@ from mmdet.models.backbones.swin import swin_converter
 from mmengine.logging import print_log
 from torch import nn
 
-from morcnn.checkpoints import read_checkpoint
 from morcnn.errors import WeightsError
+from morcnn.weights.reading import read_checkpoint
 
 
 def load_pretrained(backbone: nn.Module, name: str) -> int:

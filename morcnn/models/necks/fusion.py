@@ -34,11 +34,6 @@ class OffsetConv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         return self._conv_forward(x, self.weight * self.gain, self.bias)
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        if f"{prefix}weight" in state:  # format 1 has no gain: its weights count in full
-            state.setdefault(f"{prefix}gain", torch.tensor(1.0))
-        super()._load_from_state_dict(state, prefix, *rest)
-
 
 class Alignment(nn.Module):
     """A deformable convolution that predicts its offsets from ``guide``. It starts as the identity."""

@@ -1,8 +1,8 @@
 """Read tensors from a file or URL without running any code from it."""
 
+import argparse
 import contextlib
 import pickle
-import zipfile
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -16,10 +16,11 @@ from mmengine.runner.checkpoint import get_external_models, get_torchvision_mode
 from torch import Tensor
 
 from morcnn.errors import WeightsError
+from morcnn.weights.migrations import migrate
 
 
 class _Skipped:
-    """Takes the place of the logging objects that mmengine pickles into its checkpoints."""
+    """Takes the place of the logs and functions that mmengine pickles into its checkpoints."""
 
     def __init__(self, *_: Any) -> None:
         pass
@@ -29,15 +30,17 @@ class _Skipped:
 
 
 def _harmless_globals() -> list[Any]:
-    """What mmengine's checkpoints hold besides tensors: arrays, and logs that we do not need."""
+    """What checkpoints hold besides tensors: arrays, a script's arguments, and what we do not need."""
     rebuilders = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
     modules = "numpy.core.multiarray", "numpy._core.multiarray"
     return [
+        argparse.Namespace,
         np.ndarray,
         np.dtype,
         *{type(np.dtype(code)) for code in "?bBhHiIlLefd"},
         *((f, f"{module}.{f.__name__}") for f in rebuilders for module in modules),  # type: ignore[union-attr]
         (_Skipped, "mmengine.logging.history_buffer.HistoryBuffer"),
+        (_Skipped, "mmengine.optim.scheduler.param_scheduler.OneCycleParamScheduler"),
         (_Skipped, "builtins.getattr"),
     ]
 
@@ -72,11 +75,20 @@ def local_copy(source: str | Path) -> Path:
     return path
 
 
-def read_checkpoint(source: str | Path) -> dict[str, Any]:
-    """A checkpoint or weight file as a dict, with its tensors under ``state_dict``.
+def plain_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A scheduler's state without its functions, which the config supplies again."""
+    return {k: v for k, v in state.items() if not (callable(v) or isinstance(v, _Skipped))}
 
-    The header of a safetensors file comes under ``header``.
+
+def read_checkpoint(source: str | Path) -> dict[str, Any]:
+    """A checkpoint or weight file in today's format, with its tensors under ``state_dict``.
+
+    The header of a safetensors file comes under ``header``; see ``migrate`` for the rest.
     """
+    return migrate(_read(source), source)
+
+
+def _read(source: str | Path) -> dict[str, Any]:
     path = local_copy(source)
     if not path.is_file():
         raise WeightsError(f"{path}: no such file.")
@@ -89,7 +101,7 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
         with allowing(_harmless_globals()):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can fail with any type
-        if isinstance(error, pickle.UnpicklingError) and zipfile.is_zipfile(path):
+        if isinstance(error, pickle.UnpicklingError) and "Unsupported global" in str(error):
             raise WeightsError(
                 f"{path} holds Python objects besides tensors, and loading them could run code. "
                 "If you trust it, load it yourself and save its state_dict alone."

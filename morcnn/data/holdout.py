@@ -1,0 +1,41 @@
+"""Keep training images and scored images apart."""
+
+import base64
+import hashlib
+import math
+import os
+import re
+from collections.abc import Collection, Sequence
+
+from morcnn.data.tiles import Tile
+
+FINGERPRINT_LENGTH = 8
+_COPY = re.compile(r"(\.rf\.[0-9a-z]+|[_-]aug(mented)?[_-]?\d*)+$", re.IGNORECASE)
+"""How Roboflow and augmentation scripts name their copies of one photograph."""
+_PIECES, _PIECE_BYTES = 8, 2048
+
+
+def origin(name: str) -> str:
+    """The name of the image that a tile or an augmented copy comes from."""
+    return _COPY.sub("", tile.image if (tile := Tile.named(name)) else name)
+
+
+def held_out(names: Collection[str], share: float) -> set[str]:
+    """That share of the names, chosen by a hash of their origins."""
+    origins = sorted(
+        set(map(origin, names)), key=lambda name: hashlib.sha256(os.fsencode(name)).digest()
+    )
+    held = set(origins[: math.ceil(share * len(origins))])
+    return {name for name in names if origin(name) in held}
+
+
+def fingerprint(paths: Sequence[str]) -> str:
+    """Tells a sample's images from others, whatever their names, by pieces from all through them."""
+    digest = hashlib.blake2b(digest_size=FINGERPRINT_LENGTH * 3 // 4)
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            digest.update(str(size).encode())
+            for start in range(0, size, max(_PIECE_BYTES, size // _PIECES)):
+                digest.update(os.pread(file.fileno(), _PIECE_BYTES, start))
+    return base64.b64encode(digest.digest()).decode()

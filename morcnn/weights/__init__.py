@@ -1,0 +1,1 @@
+"""Reading checkpoints and weight files, of any format version."""
