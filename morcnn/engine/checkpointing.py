@@ -77,6 +77,8 @@ class SafeCheckpointHook(CheckpointHook):
     ``save_best`` may name a score under any prefix, such as ``DOTAMetric``'s ``dota/mAP``.
     """
 
+    _default_greater_keys = [*CheckpointHook._default_greater_keys, "AP"]
+
     def __init__(self, *, max_keep_ckpts: int = -1, **options: Any) -> None:
         super().__init__(**options)
         self.most = max_keep_ckpts
