@@ -35,7 +35,8 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
 def remove_abandoned(folder: Path) -> None:
     """Remove what killed processes left half written."""
     for path in list(folder.rglob(".partial-*")):
-        if not Path("/proc", path.name.split("-")[1]).exists():
+        writer = re.match(r"\.partial-(\d+)-", path.name)
+        if writer and not Path("/proc", writer[1]).exists():
             path.unlink(missing_ok=True)
 
 

@@ -205,6 +205,11 @@ def test_format_2_weights_read_as_they_did_and_stretch_what_they_could_not(tmp_p
     assert np.ptp(levels(image.astype(np.uint16) + 7000)) == 255
     bordered = np.pad(image, ((100, 100), (100, 100), (0, 0)), constant_values=255)
     np.testing.assert_array_equal(levels(bordered, visible=bordered), image)
+    doubled = [bordered.repeat(2, 0).repeat(2, 1)] * 2
+    assert (
+        "frame, less a border of 200"
+        in morcnn.Detector(STORED / "2" / "morcnn.pth")(*doubled).reading
+    )
     description = json.loads(checkpoint["meta"]["morcnn"])
     description["input"]["infrared_range"] = [7000, 7255]
     checkpoint["meta"]["morcnn"] = json.dumps(description)

@@ -4,9 +4,12 @@ import json
 import random
 import shutil
 
+import numpy as np
 import pytest
 from helpers import run, write, write_noise
 
+from morcnn.data.holdout import fingerprint
+from morcnn.data.images import write_image
 from morcnn.engine.config import LOADERS, build_dataset, load_config
 from morcnn.engine.splits import separate_splits
 from morcnn.errors import ConfigError, DataError
@@ -160,3 +163,13 @@ def test_labels_with_nothing_to_learn_or_score_are_refused(labels, cause, tmp_pa
         run("check-data", *words, "--out", tmp_path / "seen") == 1
         and cause in capsys.readouterr().out
     )
+
+
+def test_nearly_flat_images_are_no_copies(tmp_path):
+    prints = set()
+    for row in range(20):
+        image = np.zeros((400, 400, 3), np.uint8)
+        image[20 + row, 30] = 255
+        write_image(tmp_path / "a.bmp", image)
+        prints.add(fingerprint([tmp_path / "a.bmp"]))
+    assert len(prints) == 20

@@ -35,7 +35,9 @@ def fingerprint(paths: Sequence[str]) -> str:
     for path in paths:
         with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
-            digest.update(str(size).encode())
-            for start in range(0, size, max(_PIECE_BYTES, size // _PIECES)):
-                digest.update(os.pread(file.fileno(), _PIECE_BYTES, start))
+            starts = range(0, size, max(_PIECE_BYTES, size // _PIECES))
+            pieces = b"".join(os.pread(file.fileno(), _PIECE_BYTES, start) for start in starts)
+            # Mostly flat, uncompressed images could differ between the pieces alone.
+            telling = len(set(pieces[_PIECE_BYTES::16])) > 32
+            digest.update(b"%d" % size + (pieces if telling else file.readall()))
     return base64.b64encode(digest.digest()).decode()

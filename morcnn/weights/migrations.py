@@ -36,10 +36,11 @@ def _drop_average_buffers(state: dict[str, Any]) -> None:
 def _input_of_format_2(
     old: Mapping[str, Any], paired: bool, classes: list[str]
 ) -> InputDescription:
-    """It did not tell frames from tiles, so only the training sizes themselves count as frames.
+    """It did not tell frames from tiles, but only a square size can be a tile's.
 
     Nor did it store a border. Of the shipped data sets only DroneVehicle has one.
     """
+    usual = old.get("usual_size") and tuple(old["usual_size"])
     scale, infrared_range = old.get("scale"), old.get("infrared_range") if paired else None
     least, most = old.get("long_sides") or (0, 0)
     by_type = Stream(wide_16_bits_unstretched=True)
@@ -50,7 +51,8 @@ def _input_of_format_2(
         border=100 if classes == ["car", "truck", "bus", "van", "freight-car"] else 0,
         scale=(scale, scale) if isinstance(scale, int) else scale and tuple(scale),
         keep_ratio=old.get("keep_ratio", True),
-        usual_size=old.get("usual_size") and tuple(old["usual_size"]),
+        usual_size=usual,
+        frame_shapes=(usual,) if usual and usual[0] != usual[1] else (),
         long_sides=(least, most) if least < most else None,
         object_length=old.get("object_length"),
     )
