@@ -173,3 +173,29 @@ def test_nearly_flat_images_are_no_copies(tmp_path):
         write_image(tmp_path / "a.bmp", image)
         prints.add(fingerprint([tmp_path / "a.bmp"]))
     assert len(prints) == 20
+
+
+@pytest.mark.parametrize(("kind", "status"), [("CheckedSSDDDataset", 0), ("CheckedDOTADataset", 1)])
+def test_a_copy_across_splits_is_left_out_of_a_release_and_else_refused(
+    kind, status, tmp_path, capsys
+):
+    test = "test/all" if kind == "CheckedSSDDDataset" else "test"
+    for name in "train/{}/a", "train/{}/b", test + "/{}/c":
+        write_noise(tmp_path / f"{name.format('images')}.png")
+        write(tmp_path / f"{name.format('labelTxt')}.txt", OBJECT.replace("object", "ship"))
+    shutil.copy(tmp_path / "train/images/b.png", tmp_path / test / "images/c.png")
+    options = (
+        "val_dataloader=None",
+        *(f"{name}_dataloader.dataset.type={kind}" for name in ("train", "test")),
+    )
+    words = (
+        "oriented-rcnn_r18_ssdd",
+        "--data-root",
+        tmp_path,
+        "--out",
+        tmp_path / "seen",
+        "--cfg-options",
+    )
+    assert run("check-data", *words, *options) == status
+    report = json.loads((tmp_path / "seen" / "report.json").read_text())["train"]
+    assert report["samples"] == 1 and "b.png: a copy" in report["overlaps"][0]

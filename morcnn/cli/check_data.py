@@ -34,6 +34,7 @@ def _describe(report: dict[str, Any]) -> str:
         f"{count:,} {name}: {AGREEMENTS[name]}" for name, count in report["agreement"].items()
     ]
     lines += [f"mended: {count:,} {note}" for note, count in report["repairs"].items()]
+    lines += [f"OVERLAP: {overlap}" for overlap in report["overlaps"]]
     return "\n".join(lines + [f"UNUSABLE: {problem}" for problem in report["problems"]])
 
 
@@ -60,6 +61,28 @@ def _draw_samples(dataset: Any, count: int, out: Path) -> None:
         )
 
 
+def _overlaps(cfg: Any) -> tuple[list[str], bool]:
+    """What training and scoring share, and whether that stops training."""
+    from morcnn.engine.config import checked_datasets
+    from morcnn.engine.splits import separate_splits
+
+    try:
+        separate_splits(cfg)
+    except ConfigError as error:
+        return [str(error)], True
+    except DataError:  # the training split's own report names it
+        return [], False
+    copies = [
+        (path, dataset.drops_copies)
+        for node, dataset in checked_datasets(cfg, "train_dataloader")
+        for path in node.get("left_out", ())
+    ]
+    lines = [
+        f"{path}: a copy of a validation or test image, not counted above" for path, _ in copies
+    ]
+    return lines, not all(dropped for _, dropped in copies)
+
+
 def run(args: argparse.Namespace) -> int:
     cfg = options.config_from(args, skip_bad=True)
     from mmengine.logging import MMLogger
@@ -67,11 +90,12 @@ def run(args: argparse.Namespace) -> int:
     from morcnn.data.survey import survey
     from morcnn.engine.config import LOADERS, build_dataset, dataset_configs
     from morcnn.engine.inputs import read_as, stated_input
-    from morcnn.engine.splits import SCORING_LOADERS, check_objects, separate_splits
+    from morcnn.engine.splits import SCORING_LOADERS, check_objects
     from morcnn.files import write_json
 
     MMLogger.get_instance(f"check-data-{id(args)}", log_level="WARNING")  # the report says it all
-    out, reports, failed = args.out or Path(cfg.work_dir, "check-data"), {}, False
+    out, reports = args.out or Path(cfg.work_dir, "check-data"), {}
+    overlaps, failed = _overlaps(cfg)
     read_as(cfg, stated_input(cfg), *SCORING_LOADERS)
     for loader in filter(cfg.get, LOADERS):
         name = loader.removesuffix("_dataloader")
@@ -83,21 +107,11 @@ def run(args: argparse.Namespace) -> int:
             print(f"\n== {name}\n{error}")
             failed |= name == "train" or not isinstance(error, MissingFolder)
             continue
-        reports[name] = survey(dataset)
+        reports[name] = survey(dataset) | {"overlaps": overlaps if name == "train" else []}
         failed |= bool(dataset.problems)
         print(f"\n== {name}: {dataset.data_root} ({dataset.split})\n{_describe(reports[name])}")
         if name == "train":
             _draw_samples(dataset, args.samples, out)
-    if "train" in reports:
-        try:
-            separate_splits(cfg)
-            copies = [path for own in dataset_configs(cfg) for path in own.get("left_out", ())]
-            overlaps = [f"{path}: a copy of a validation or test image" for path in copies]
-        except ConfigError as error:
-            overlaps = [str(error)]
-        print("".join(f"\nOVERLAP: {overlap}" for overlap in overlaps))
-        reports["train"]["overlaps"] = overlaps
-        failed |= bool(overlaps)
     if reports:
         write_json(out / "report.json", reports)
         print(f"\nThe report and the drawn samples are in {out}")

@@ -63,8 +63,7 @@ def _fingerprints(entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
 def separate_splits(cfg: Config) -> str:
     """Refuse a config whose training images are also scored. Returns their fingerprints, joined.
 
-    Mere copies of scored images are left out of training where a holdout divided the images, or
-    with ``skip_bad``.
+    Mere copies of scored images are left out of training, if the data set allows it.
     """
     scored: list[Entry] = []
     for loader in SCORING_LOADERS:
@@ -84,7 +83,7 @@ def separate_splits(cfg: Config) -> str:
             )
         own = list(_fingerprints(entries))
         copies = {entry.images[0]: contents[key].images[0] for key, entry in own if key in contents}
-        if copies and not (dataset.holdout or dataset.skip_bad):
+        if copies and not (dataset.drops_copies or dataset.skip_bad):
             raise DataError(
                 f"{len(copies):,} training images are copies of validation or test images, such as "
                 f"{' and '.join(next(iter(copies.items())))}. Remove them, or set skip_bad=True on "

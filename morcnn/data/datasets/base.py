@@ -42,6 +42,8 @@ class CheckedDataset(BaseDataset):
     """
 
     ALIASES: Mapping[str, str | None] = {}
+    RELEASED = False
+    """Whether the splits are a public release's, which a user cannot be asked to mend."""
     reader: Reader | None = None
     paired = True
     holdout: float = 0
@@ -88,6 +90,11 @@ class CheckedDataset(BaseDataset):
         self.notes: Notes = Counter()
         self.problems: list[str] = []
         super().__init__(data_root=str(data_root), metainfo=metainfo, **base)
+
+    @property
+    def drops_copies(self) -> bool:
+        """Whether training leaves out its copies of scored images, where it would else refuse them."""
+        return self.RELEASED or bool(self.holdout)
 
     def entries(self) -> list[Entry]:
         """The samples' files. What is missing goes to ``problems``, what is mended to ``notes``."""

@@ -16,6 +16,7 @@ class TwoStreamDroneVehicleDataset(TwoStreamDataset):
     has empty and truncated images and labels without images, so training leaves those out.
     """
 
+    RELEASED = True
     METAINFO = {"classes": ("car", "truck", "bus", "van", "freight-car")}
     ALIASES = {"feright car": "freight-car", "feright": "freight-car", "truvk": "truck", "*": None}
 

@@ -18,6 +18,7 @@ class CheckedHITUAVDataset(FolderDataset):
     list in ``ImageSets/Main``: train, val, trainval or test.
     """
 
+    RELEASED = True
     METAINFO = {"classes": ("Person", "Car", "Bicycle", "OtherVehicle")}
     ALIASES = {"DontCare": None}
 

@@ -17,6 +17,7 @@ class CheckedHRSCDataset(FolderDataset):
     more images than the benchmark uses, so they are read by that list, or by ``ids``.
     """
 
+    RELEASED = True
     METAINFO = {"classes": ("ship",)}
 
     def __init__(self, data_root: str | Path, *, split: str = "trainval", **options: Any) -> None:

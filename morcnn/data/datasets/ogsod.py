@@ -16,6 +16,7 @@ class TwoStreamOGSODDataset(TwoStreamDataset):
     come from others' loaders, not from the files; ``visible``, ``infrared`` and ``labels`` change them.
     """
 
+    RELEASED = True
     METAINFO = {"classes": ("bridge", "storage_tank", "harbor")}
 
     def __init__(self, data_root: str | Path, **options: Any) -> None:

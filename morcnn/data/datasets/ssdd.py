@@ -27,6 +27,7 @@ class CheckedSSDDDataset(FolderDataset):
     and ``train`` is the rest. ``inshore`` and ``offshore`` are the two parts of ``test``.
     """
 
+    RELEASED = True
     METAINFO = {"classes": ("ship",)}
 
     def __init__(self, data_root: str | Path, *, split: str = "train", **options: Any) -> None:

@@ -28,6 +28,7 @@ class TwoStreamVEDAIDataset(CheckedDataset):
         **options: see :class:`CheckedDataset`. ``ids`` takes the place of a fold.
     """
 
+    RELEASED = True
     METAINFO = {"classes": tuple(CLASS_IDS.values())[:9]}
     ALIASES = {"motorcycle": None, "bus": None}
 
