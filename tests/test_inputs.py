@@ -8,6 +8,7 @@ import pytest
 import rasterio
 from helpers import UTM, read_levels, run, write, write_map, write_noise, write_raster, write_video
 from PIL import Image
+from rasterio.control import GroundControlPoint
 
 import morcnn
 from morcnn.data.images import write_image
@@ -200,7 +201,7 @@ def test_a_deep_image_is_stretched_alike_whole_and_in_strips(monkeypatch):
     assert 0.0005 < (whole == 255).mean() < 0.003 and 120 < np.median(whole) < 135
 
 
-@pytest.mark.parametrize("fill", [0, -9999, np.nan, -3.4e38, "declared"])
+@pytest.mark.parametrize("fill", [0, -9999, -20_000, np.nan, -3.4e38, "declared"])
 def test_fill_values_and_hot_pixels_do_not_set_the_range(fill, tmp_path):
     levels = scene_levels(np.random.default_rng(0), 1)
     image = np.pad(
@@ -213,7 +214,7 @@ def test_fill_values_and_hot_pixels_do_not_set_the_range(fill, tmp_path):
         write_raster(tmp_path / "a.tif", image, nodata=5 if fill == "declared" else None)
     )
     np.testing.assert_array_equal(got[:, :160], levels.repeat(3, 2))
-    assert (got[:, 160:] == (0 if fill in (0, -9999) else NO_DATA)).all()
+    assert (got[:, 160:] == (0 if fill in (0, -9999, -20_000) else NO_DATA)).all()
 
 
 def test_only_a_true_alpha_band_hides_a_maps_pixels(tmp_path):
@@ -346,3 +347,26 @@ def test_tiles_and_maps_are_never_shrunk_to_a_frame(tmp_path):
     assert zoom_and_windows(
         trained, write_map(tmp_path / "web.tif", blank, at_60_north, "EPSG:3857")
     ) == (2, True)
+
+
+def test_files_that_would_be_misread_are_refused(tmp_path):
+    page = Image.fromarray(write_noise(tmp_path / "a.png", (200, 200)))
+    page.save(tmp_path / "pages.tif", save_all=True, append_images=[page])
+    with pytest.raises(DataError, match="several pages"):
+        read_levels(tmp_path / "pages.tif")
+    write(tmp_path / "a.pgw", "1\n0\n0")
+    with pytest.raises(DataError, match="no georeference from .*a.pgw"):
+        read_levels(tmp_path / "a.png")
+    write(tmp_path / "a.pgw", "1\n0\n0\n-1\n5\n5\n")
+    write(tmp_path / "a.png", (tmp_path / "a.png").read_bytes()[:50_000])
+    with pytest.raises(DataError, match="truncated"):
+        read_levels(tmp_path / "a.png")
+
+
+def test_control_points_on_a_grid_make_a_map(tmp_path):
+    points = [
+        GroundControlPoint(y, x, *(UTM @ (x, y))) for x, y in ((0, 0), (9, 0), (0, 9), (9, 9))
+    ]
+    path = write_map(tmp_path / "a.tif", np.zeros((9, 9), np.uint8), None, gcps=points)
+    with open_scene({"visible": path}, InputDescription()) as scene:
+        assert scene.transform.almost_equals(UTM) and scene.crs.to_epsg() == 32633

@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -276,3 +277,25 @@ def test_pictures_show_the_levels_that_the_network_gets(weights, tmp_path):
     assert read_image(tmp_path / "out/pictures/v.jpg")[:, -480:].mean() == pytest.approx(
         infrared.mean() / 4, abs=1
     )
+
+
+def test_a_video_that_lacks_its_beginning_pairs_by_its_clock(weights, tmp_path):
+    status, frames = predict(weights, films(tmp_path, times=([0, 1, 2, 3, 4], [3, 4])))
+    assert (status, [own["seconds"] for own in frames]) == (1, [0.3, 0.4])
+    status, frames = predict(weights, films(tmp_path, times=([0, 1], [7, 8])), "--overwrite")
+    assert (status, [own["seconds"] for own in frames]) == (0, [0, 0.1])
+
+
+def test_damage_that_the_decoder_conceals_is_named(trained_moon, tmp_path, capsys):
+    path = films(tmp_path, ".avi", codec="mpeg4", pixels="yuv420p")[0]
+    with av.open(path) as container:
+        place = list(container.demux())[4].pos + 200
+    content = path.read_bytes()
+    write(path, content[:place] + bytes(60) + content[place + 60 :])
+    status, frames = predict(trained_moon / "model.safetensors", [path])
+    assert status == 1 and len(frames) >= 7 and "is damaged" in capsys.readouterr().err
+
+
+def test_a_pair_without_common_data_is_refused(weights):
+    with pytest.raises(DataError, match="no pixel has data in both"):
+        Detector(weights)(pair()[0], np.full((128, 160), np.nan))

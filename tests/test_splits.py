@@ -199,3 +199,24 @@ def test_a_copy_across_splits_is_left_out_of_a_release_and_else_refused(
     assert run("check-data", *words, *options) == status
     report = json.loads((tmp_path / "seen" / "report.json").read_text())["train"]
     assert report["samples"] == 1 and "b.png: a copy" in report["overlaps"][0]
+
+
+@pytest.mark.parametrize(
+    ("trained", "scored", "related"),
+    [
+        (["a_jpg.rf.1f"], ["a_jpg.rf.2e"], True),
+        (["a_jpg.rf.1f"], ["a"], True),
+        (["a__64__0___0"], ["a__64__40___0"], True),
+        (["a__64__0___0", "a__64__40___0"], ["a__64__0___0"], False),
+        (["a", "a_aug1"], ["a"], False),
+    ],
+)
+def test_copies_and_tiles_dealt_into_split_folders_are_refused(trained, scored, related, tmp_path):
+    write_samples(tmp_path / "train", trained)
+    write_samples(tmp_path / "valid", scored)
+    cfg = config(tmp_path, folders("{split}/") | {"labels": "{split}/labels"})
+    if related:
+        with pytest.raises(DataError, match="copies of validation or test images"):
+            separate_splits(cfg)
+    else:
+        assert len(separate_splits(cfg)) == len(trained)

@@ -230,7 +230,13 @@ def test_stored_weights_still_give_their_detections(path):
     )
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
+def test_format_3_stores_its_input():
+    trained = morcnn.Detector(STORED / "3" / "morcnn.safetensors").description
+    assert (trained.border, trained.scale, trained.frame_shapes) == (100, (160, 128), ((160, 128),))
+    assert (trained.visible.colour, trained.infrared.value_range) == (True, (0, 60_000))
+
+
+@pytest.mark.parametrize("version", ["1", "2", "3"])
 def test_stored_checkpoints_resume_and_subspace_files_open(version, scenes, tmp_path):
     write(tmp_path / "epoch_1.pth", (STORED / version / "morcnn.pth").read_bytes())
     options = (

@@ -268,3 +268,22 @@ sys.exit(main(["split", "{tmp_path}/in", "{tmp_path}/out", "--workers", "2"]))
         os.kill(process.pid if victim == "parent" else workers[0], number)
         printed = process.communicate(timeout=60)[1]  # the pipes close once every worker has ended
     assert process.returncode == status and message in printed and "Traceback" not in printed
+
+
+def test_split_takes_the_layouts_that_training_takes(tmp_path):
+    for part, stem in ("train", "a"), ("val", "b"):
+        write_noise(tmp_path / "in" / part / "rgb" / "images" / f"{stem}.png", (200, 100))
+        write_noise(tmp_path / "in" / part / "ir" / "images" / f"{stem}.png", (100, 50))
+        write(tmp_path / "in" / "labels" / f"{stem}.txt", "150 10 170 10 170 20 150 20 car")
+    words = tmp_path / "in", tmp_path / "out", "--images", "rgb/images", "ir/images"
+    assert split(*words) == 1 and split(*words, "--frame", "visible") == 0
+    options = {"visible": "rgb/images", "infrared": "ir/images", "classes": ["car"], "ids": ["b"]}
+    assert len(morcnn.TwoStreamDataset(tmp_path / "out" / "val", **options)) == 2
+    with pytest.raises(ConfigError, match="border=0"):
+        morcnn.TwoStreamDataset(tmp_path / "out" / "val", border=10, **options)
+
+
+def test_another_sources_image_does_not_replace_one_of_its_name(tmp_path):
+    for folder in "one", "two":
+        write_noise(tmp_path / folder / "images" / "a.png")
+    assert [split(tmp_path / folder, tmp_path / "out") for folder in ("one", "two")] == [0, 1]

@@ -45,6 +45,15 @@ def _image_folders(source: Path, given: list[str] | None) -> tuple[str, ...] | N
     return next((names for names in choices if locate_folder(source, names[0])), None)
 
 
+def _label_folders(source: Path, part: str, given: list[str] | None) -> list[str]:
+    """A split's own, or else those beside the splits' folders. A test split may have none."""
+    for above in ("", "../") if part else ("",):
+        names = [above + name for name in (_LABEL_FOLDERS if given is None else given)]
+        if present := [name for name in names if locate_folder(source, name)]:
+            return present[:1] if given is None else names
+    return [] if given is None or part.casefold() == "test" else given
+
+
 def _parts(args: argparse.Namespace) -> dict[str, Path]:
     """The splits' folders by name, or the source itself."""
     folders = sorted(args.source.iterdir()) if args.source.is_dir() else []
@@ -65,11 +74,7 @@ def run(args: argparse.Namespace) -> None:
 
     for part, source in _parts(args).items():
         images = _image_folders(source, args.images) or tuple(args.images or ["images"])
-        present = [name for name in args.labels or _LABEL_FOLDERS if locate_folder(source, name)]
-        if args.labels is None:
-            labels = present[:1]
-        else:
-            labels = args.labels if present or part.casefold() != "test" else []
+        labels = _label_folders(source, part, args.labels)
         out, suffix = args.out / part, args.format and f".{args.format}"
         cutting = args.size, args.overlap, tuple(args.scales)
         splitter = Splitter(

@@ -10,7 +10,9 @@ from collections.abc import Collection, Sequence
 from morcnn.data.tiles import Tile
 
 FINGERPRINT_LENGTH = 8
-_COPY = re.compile(r"(\.rf\.[0-9a-z]+|[_-]aug(mented)?[_-]?\d*)+$", re.IGNORECASE)
+_COPY = re.compile(
+    r"((_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]+|[_-]aug(mented)?[_-]?\d*)+$", re.IGNORECASE
+)
 """How Roboflow and augmentation scripts name their copies of one photograph."""
 _PIECES, _PIECE_BYTES = 8, 2048
 

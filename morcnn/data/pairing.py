@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from morcnn.data.inputs.reader import IMAGE_SUFFIXES
+from morcnn.data.tiles import Tile
 from morcnn.errors import DataError
 
 _HIDDEN = (".", "~$", "__MACOSX", "@eaDir")
@@ -118,14 +119,19 @@ class Pairing:
         listings = zip(self.folders, (*self.images, *self.labels), strict=True)
         return sorted({stem for folder, own in listings if folder not in shared for stem in own})
 
-    def stem_of(self, listed: str) -> str:
-        """An id may be written as its image's stem, file name or path."""
-        if listed.casefold() in self.images[0]:
-            return listed.casefold()
-        parts = PurePosixPath(listed.casefold().replace("\\", "/")).parts
-        tails = ["/".join(parts[i:]) for i in range(len(parts))]
-        stems = (stem for tail in tails for stem in (tail, tail.rpartition(".")[0]))
-        return next((stem for stem in stems if stem in self.images[0]), listed.casefold())
+    def listed_stems(self, ids: Sequence[str]) -> list[str]:
+        """An id may be written as its image's stem, file name or path. It stands for its tiles too."""
+        known = {stem: [stem] for stem in self.images[0]}
+        for stem in self.images[0]:
+            if tile := Tile.named(stem):
+                known.setdefault(tile.image, []).append(stem)
+        stems = []
+        for listed in map(str.casefold, ids):
+            parts = listed.replace("\\", "/").split("/")
+            tails = ["/".join(parts[i:]) for i in range(len(parts))]
+            forms = (form for tail in tails for form in (tail, tail.rpartition(".")[0]))
+            stems += next((known[form] for form in forms if form in known), [listed])
+        return list(dict.fromkeys(stems))
 
     def group(self, stem: str) -> Group:
         images = tuple(listing.get(stem) for listing in self.images)

@@ -65,15 +65,18 @@ class Splitter:
             raise ConfigError(
                 "Tiles must be 32 to 16,384 px at each scale, and overlap by at most 90%."
             )
-        names = self._names(self.image_folders), self._names(self.label_folders)
-        if any(len(own) > 2 for own in names):
+        if len(self.image_folders) > 2 or len(self.label_folders) > 2:
             raise ConfigError("Give one or two folders of images, and at most two of labels.")
-        if any(len(set(own)) < len(own) for own in names):
-            raise ConfigError("Each sensor needs a folder of its own, with a name of its own.")
+        for folders in self.image_folders, self.label_folders:
+            if len(set(self._names(folders))) < len(folders):
+                raise ConfigError(f"{folders[0]} is given for both sensors; each needs its own.")
 
-    @staticmethod
-    def _names(folders: Sequence[str]) -> list[str]:
-        return [Path(folder).name for folder in folders]
+    def _names(self, folders: Sequence[str]) -> list[str]:
+        """The tiles' folders: the last part of the source's, or as much as tells them apart."""
+        kinds = self.image_folders, self.label_folders
+        distinct = all(len({Path(name).name for name in own}) == len(own) for own in kinds)
+        parts = ([p for p in Path(name).parts if p not in ("/", "..")] for name in folders)
+        return ["/".join(own[-1:] if distinct else own) for own in parts]
 
     @property
     def _folder(self) -> SplitFolder:
@@ -95,7 +98,8 @@ class Splitter:
         )
         if not pairing.images[0]:
             raise DataError(f"{images[0]} holds no images.")
-        groups = list(map(pairing.group, pairing.stems()))
+        shared = [own for own in labels if not own.resolve().is_relative_to(source.resolve())]
+        groups = list(map(pairing.group, pairing.stems(shared)))
         problems = [group.problem for group in groups if group.problem]
         jobs = [group for group in groups if not group.problem]
         # The largest first, so that no core ends with one.
@@ -126,13 +130,13 @@ class Splitter:
         """Tiles cut in two ways must not mix, nor join files that we did not write."""
         folder, folders = self._folder, (self.image_folders, self.label_folders)
         cutting = [*folders, self.size, self.overlap, self.scales, self.suffix or ".png"]
-        settings = repr(cutting + ([self.frame] if self.frame else []))
+        settings = repr(cutting)
         if not folder.settings.exists():
             if any(
                 any((self.out / name).glob("*")) for own in folders for name in self._names(own)
             ):
                 raise ConfigError(f"{self.out} holds other files; choose another folder.")
-        elif folder.settings.read_text("utf-8") != settings:
+        elif folder.settings.read_text("utf-8") != settings and any(folder.whole.rglob("*.json")):
             raise ConfigError(
                 f"{self.out} holds tiles that were cut with other settings; choose another folder."
             )
@@ -182,10 +186,14 @@ class Splitter:
     def _try_image(self, group: Group) -> int | str:
         files = filter(None, (*group.images, *group.labels))
         stamps = [[own.st_size, own.st_mtime_ns] for own in map(os.stat, files)]
+        stamps += [[MODALITIES.index(self.frame)]] if self.frame else []
         done = self._read_record(group.name)
         present = (any(map(Path.exists, own)) for t in done["tiles"] for own in self._tile_paths(t))
         if done.get("made_from") == stamps and all(present):
             return len(done["tiles"])
+        image = Path(str(group.images[0]))
+        if (earlier := Path(done.get("image", image))).exists() and not earlier.samefile(image):
+            return f"{image}: its tiles would replace those of {earlier}; rename it, or use another folder"
         self._remove(group.name)
         try:
             inputs = dict(zip(MODALITIES, group.images, strict=False))

@@ -26,6 +26,7 @@ _FIXED = (
     "train_dataloader.dataset.border",
     "optim_wrapper.optimizer",
     "optim_wrapper.paramwise_cfg",
+    "optim_wrapper.accumulative_counts",
     "auto_scale_lr.enable",
 )
 """Settings that the checkpoint's own state would overrule, or contradict."""
@@ -111,6 +112,14 @@ class Resumption:
         )
         if None not in (seed, own_seed) and seed != own_seed:
             self._refuse("the seed", seed, own_seed)
+        if (done := self.checkpoint["meta"]["epoch"]) > cfg.train_cfg.get("max_epochs", done):
+            raise ConfigError(f"{self.path} has {done} epochs already; max_epochs cannot be less.")
+        if "optimizer" not in self.checkpoint:
+            print_log(
+                f"{self.path} has no optimiser state, so that starts afresh.",
+                "current",
+                logging.WARNING,
+            )
 
     def check_input(self, cfg: Config) -> None:
         """Call it once the data sets have the trained input, so that only their own options differ."""

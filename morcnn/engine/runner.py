@@ -18,7 +18,7 @@ from morcnn.data.inputs.measure import measure_inputs
 from morcnn.engine.config import class_names
 from morcnn.engine.inputs import with_network_scale
 from morcnn.engine.resuming import Resumption
-from morcnn.engine.splits import check_objects
+from morcnn.engine.splits import check_objects, fingerprints_in
 from morcnn.engine.weights import check_same_meaning, describe_model, load_weights
 from morcnn.errors import MissingFolder, TrainingError
 from morcnn.files import remove_abandoned, replacing
@@ -35,13 +35,13 @@ class SafeRunner(Runner):
 
     _has_loaded: bool
     resumption: Resumption | None = None
-    trained_on = ""
-    """The training images' fingerprints."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.logger.handlers[0].setLevel(self._console_level)
         self.classes = class_names(self.cfg)
+        self.trained_on: set[str] = set()
+        """The fingerprints of this run's training images, and of those of the weights that it starts from."""
         self.loaded: dict[str, dict[str, Any]] = {}
         """Files that have been read already."""
 
@@ -56,7 +56,7 @@ class SafeRunner(Runner):
         inputs = inputs or with_network_scale(
             measure_inputs(self.train_dataloader.dataset), self.cfg
         )
-        return describe_model(self.cfg, self.classes, inputs, self.trained_on)
+        return describe_model(self.cfg, self.classes, inputs, "".join(sorted(self.trained_on)))
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """The pages of environment and config that open a log go to its file alone."""
@@ -160,6 +160,7 @@ class SafeRunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         fine_tune = self._train_loop is not None and filename == self._load_from
         load_weights(self.bare_model, checkpoint, filename, self.classes, fine_tune=fine_tune)
+        self.trained_on |= fingerprints_in((checkpoint["description"] or {}).get("trained_on", ""))
         if not fine_tune:
             check_same_meaning(checkpoint, filename, self.cfg.model)
         if states := checkpoint.get("param_schedulers"):

@@ -24,7 +24,6 @@ from morcnn.engine.resuming import Resumption
 from morcnn.engine.runner import SafeRunner
 from morcnn.engine.splits import (
     SCORING_LOADERS,
-    fingerprints_in,
     images_trained_on,
     separate_splits,
 )
@@ -66,6 +65,11 @@ def _choose_start(cfg: Config, overwrite: bool) -> tuple[Resumption | None, list
     checkpoints = [saved.path for saved in files.saved()]
     earlier = [*checkpoints, *files.best(), *Path(cfg.work_dir).glob(WEIGHTS_NAME)]
     resuming = bool(checkpoints and cfg.get("resume"))
+    if earlier and cfg.get("resume") and not resuming:
+        raise ConfigError(
+            f"{earlier[0]} is from an earlier run, but {files.folder} has no checkpoint to resume "
+            "from. Give that run's checkpoint settings (out_dir, filename_tmpl), or another --work-dir."
+        )
     if earlier and not (resuming or overwrite):
         raise ConfigError(
             f"{earlier[0].parent} holds another run's {earlier[0].name}. Continue that run with "
@@ -112,12 +116,9 @@ def train(cfg: Config, *, overwrite: bool = False, hooks: Sequence[Hook] = ()) -
 def _train(cfg: Config, overwrite: bool, hooks: Sequence[Hook]) -> Path:
     resumption, replaced = _choose_start(cfg, overwrite)
     _settle_input(cfg, resumption)
-    trained_on = fingerprints_in(separate_splits(cfg))
+    trained_on = separate_splits(cfg)
     if resumption:
         resumption.check_settings(cfg)
-        trained_on |= fingerprints_in(
-            (resumption.checkpoint["description"] or {}).get("trained_on", "")
-        )
     use_safe_hook(cfg)
     if cfg.train_cfg.get("type") == "EpochBasedTrainLoop":
         cfg.train_cfg.type = ResumableTrainLoop.__name__
@@ -126,7 +127,7 @@ def _train(cfg: Config, overwrite: bool, hooks: Sequence[Hook]) -> Path:
     if cfg.optim_wrapper.optimizer.type in ("Adam", "AdamW", "SGD"):
         cfg.optim_wrapper.optimizer.setdefault("fused", True)
     runner = _build_runner(cfg)
-    runner.resumption, runner.trained_on = resumption, "".join(sorted(trained_on))
+    runner.resumption, runner.trained_on = resumption, trained_on
     for hook in (_RemoveOnStart(replaced), TrainingCurves(), *hooks):
         runner.register_hook(hook)
     runner.train()

@@ -47,6 +47,27 @@ def _place(entry: Entry) -> tuple[str, str]:
     return folder, origin(name.rpartition(".")[0])
 
 
+def _dealt_apart(trained: list[Entry], scored: list[Entry]) -> dict[str, str]:
+    """Training images named as tiles or augmented copies of a scored one in another folder.
+
+    Splits may each number their images from 1. Then they have a name in common, and are not related.
+    """
+
+    def families(entries: list[Entry]) -> dict[str, dict[str, str]]:
+        found: dict[str, dict[str, str]] = {}
+        for entry in entries:
+            found.setdefault(origin(entry.id), {})[entry.id] = entry.images[0]
+        return found
+
+    others = families(scored)
+    return {
+        path: next(iter(others[name].values()))
+        for name, own in families(trained).items()
+        if name in others and own.keys().isdisjoint(others[name])
+        for path in own.values()
+    }
+
+
 def _is_labelled(entry: Entry) -> bool:
     """Blank tiles are alike without being copies."""
     own = entry.labels.values()
@@ -60,8 +81,8 @@ def _fingerprints(entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
                 yield fingerprint(entry.images), entry
 
 
-def separate_splits(cfg: Config) -> str:
-    """Refuse a config whose training images are also scored. Returns their fingerprints, joined.
+def separate_splits(cfg: Config) -> set[str]:
+    """Refuse a config whose training images are also scored. Returns their fingerprints.
 
     Mere copies of scored images are left out of training, if the data set allows it.
     """
@@ -77,22 +98,24 @@ def separate_splits(cfg: Config) -> str:
         if shared := [entry for entry in entries if places and _place(entry) in places]:
             raise ConfigError(
                 f"{len(shared):,} of the {len(entries):,} training images are also validation or "
-                f"test images, or tiles or copies of them, such as {shared[0].images[0]}. Give each "
+                f"test images, or named as their tiles or copies, such as {shared[0].images[0]}. Give each "
                 "split its own folders or ids, or set holdout=0.2. To train on all without scoring, "
                 "add --cfg-options val_dataloader=None test_dataloader=None."
             )
         own = list(_fingerprints(entries))
         copies = {entry.images[0]: contents[key].images[0] for key, entry in own if key in contents}
+        copies |= _dealt_apart(entries, scored)
         if copies and not (dataset.drops_copies or dataset.skip_bad):
             raise DataError(
-                f"{len(copies):,} training images are copies of validation or test images, such as "
-                f"{' and '.join(next(iter(copies.items())))}. Remove them, or set skip_bad=True on "
+                f"{len(copies):,} training images are copies of validation or test images, or "
+                f"named as their tiles or augmented copies, such as "
+                f"{' and '.join(next(iter(copies.items())))}. Remove or rename them, or set skip_bad=True on "
                 "the training set to leave them out."
             )
         if copies:
             node["left_out"] = list(copies)
-        trained |= {key for key, _ in own if key not in contents}
-    return "".join(sorted(trained))
+        trained |= {key for key, entry in own if entry.images[0] not in copies}
+    return trained
 
 
 def fingerprints_in(joined: str) -> set[str]:

@@ -19,7 +19,7 @@ from morcnn.data.inputs.reader import Input
 from morcnn.data.inputs.scene import Scene, open_scene
 from morcnn.data.inputs.source import Pixels, Window
 from morcnn.data.inputs.windows import ZOOMS, Plan, plan, seam_distance
-from morcnn.errors import BlankImage, ConfigError
+from morcnn.errors import BlankImage, ConfigError, DataError
 from morcnn.evaluation.average_precision import Detections
 from morcnn.evaluation.drawing import draw_scene
 from morcnn.evaluation.merging import merge_detections
@@ -76,6 +76,9 @@ class Detector:
             raise ConfigError(
                 "least_score lies in 0..1, zoom in 0.01..16, and tile times zoom in 32..8192."
             )
+        if any(own != int(own) for own in (tile or 0, overlap or 0)):
+            raise ConfigError("tile and overlap are whole numbers of pixels.")
+        tile, overlap = tile and int(tile), overlap and int(overlap)
         self.device = find_device(device)
         self.model, stored = load_model(weights)
         self.classes = tuple(stored["classes"])
@@ -185,6 +188,7 @@ class Detector:
         for window in tqdm(windows.windows, "windows", leave=False, delay=2, disable=single):
             pixels = scene.read(window, windows.size)
             if pixels.known is not None and not pixels.known.any():
+                notes["left out: an image has no data there"] += 1
                 continue
             blank = _blank_half(pixels)
             if blank and not self.survives_one_sensor:
@@ -198,6 +202,11 @@ class Detector:
             yield window, pixels
         if blanks and not usable:
             raise BlankImage(scene.sources[blanks[0]].name, blanks[0])
+        if not usable:
+            names = " and ".join(source.name for source in scene.sources.values())
+            raise DataError(
+                f"{names}: no pixel has data{'' if len(scene.sources) == 1 else ' in both'}"
+            )
 
     def detect_batch(
         self, batch: Sequence[tuple[Window, Pixels]]

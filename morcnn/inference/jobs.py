@@ -14,7 +14,7 @@ from morcnn.errors import ConfigError, DataError
 from morcnn.files import remove_abandoned, replacing, write_text
 from morcnn.inference.detector import Detector
 from morcnn.inference.fusion_maps import check_smff, draw_fusion_maps
-from morcnn.inference.videos import VideoJob
+from morcnn.inference.videos import VideoJob, frame_files
 
 Files = dict[str, Path]
 """By modality."""
@@ -59,7 +59,8 @@ class Job:
         groups = self._groups(inputs)
         self.inputs = len(groups) + len(self.problems)
         self._check_out(inputs, list(groups))
-        for stem, files in tqdm(groups.items(), "inputs", delay=2, mininterval=1):
+        silent = len(groups) == 1 or not sys.stderr.isatty()
+        for stem, files in tqdm(groups.items(), "inputs", mininterval=1, disable=silent):
             if len(files) < len(self.detector.modalities):
                 _say(f"{_first(files)}: taken as {next(iter(files))}, alone")
             try:
@@ -71,11 +72,12 @@ class Job:
                 self.problems.append(str(error))
 
     def _check_out(self, inputs: Files, stems: list[str]) -> None:
-        for stem in stems:
-            results = stem + _SUFFIXES[self.format], f"{stem}_000000.txt"
-            for name in *results, f"pictures/{stem}.jpg", f"pictures/{stem}.mp4":
-                if (path := self.out / name).exists() and not self.overwrite:
-                    raise ConfigError(f"{path} exists. Choose another --out, or add --overwrite.")
+        frames = _is_video(_first(inputs))
+        for stem in stems if not self.overwrite else ():
+            names = stem + _SUFFIXES[self.format], f"pictures/{stem}.jpg", f"pictures/{stem}.mp4"
+            earlier = [self.out / name for name in names if (self.out / name).exists()]
+            if earlier := earlier + (frame_files(self.out, stem) if frames else []):
+                raise ConfigError(f"{earlier[0]} exists. Choose another --out, or add --overwrite.")
         pictures = (self.out / "pictures").resolve()
         if any(path.resolve().is_relative_to(pictures) for path in inputs.values()):
             raise ConfigError(f"The pictures would replace the inputs in {self.out / 'pictures'}.")

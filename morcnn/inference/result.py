@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from morcnn.data.inputs.grids import on_earth
+from morcnn.data.inputs.grids import on_earth, project
 from morcnn.errors import DataError
 from morcnn.geometry import box_corners
 
@@ -82,14 +82,12 @@ class Result:
             raise DataError(
                 "GeoJSON needs an input whose coordinate system places it on the Earth."
             )
-        from rasterio.warp import transform
-
         (a, b, c, d, e, f), (x, y) = self.transform[:6], self.corners.reshape(-1, 2).T
-        try:
-            places = transform(self.crs, "EPSG:4326", a * x + b * y + c, d * x + e * y + f)
-        except Exception as error:  # GDAL's errors have no public base class
-            raise DataError(f"its coordinates have no longitude and latitude ({error})") from None
-        rings: np.ndarray = np.transpose(places).reshape(-1, 4, 2)
+        places = project(self.crs, "EPSG:4326", a * x + b * y + c, d * x + e * y + f)
+        if not (np.abs(places.T) <= (360, 90)).all():
+            raise DataError("the coordinates do not suit their coordinate system")
+        rings: np.ndarray = places.T.reshape(-1, 4, 2)
+        rings[..., 0] = (rings[..., 0] + 180) % 360 - 180
         rings[..., 0] = np.unwrap(
             rings[..., 0], period=360
         )  # a box on the antimeridian stays small

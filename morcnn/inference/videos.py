@@ -1,5 +1,6 @@
 """Run a detector over a video or a pair of them, and save what it finds as it goes."""
 
+import glob
 import json
 from collections import Counter
 from collections.abc import Mapping
@@ -18,6 +19,11 @@ from morcnn.files import replacing, write_text
 from morcnn.inference.detector import Detector
 
 _TICK = Fraction(1, 90_000)
+
+
+def frame_files(out: Path, stem: str) -> list[Path]:
+    """A video's results in DOTA's format."""
+    return list(out.glob(f"{glob.escape(stem)}_{'[0-9]' * 6}.txt"))
 
 
 class _JsonList:
@@ -83,6 +89,9 @@ class VideoJob:
             videos = {
                 name: stack.enter_context(closing(Video(path))) for name, path in self.files.items()
             }
+            if self.format == "dota":  # an earlier, longer run's
+                for earlier in frame_files(self.out, self.first.stem):
+                    earlier.unlink()
             self._outputs, self._rate = stack, next(iter(videos.values())).rate
             self._listing: _JsonList | None = None
             self._film: _Film | None = None

@@ -143,7 +143,7 @@ class CheckedDataset(BaseDataset):
                     }
                 )
         if not samples:
-            raise DataError("\n  ".join([f"{title} has no usable images.", *self.problems[:20]]))
+            raise DataError("\n  ".join([f"{title} has no usable images.", *self._left_out()[:20]]))
         self._report(title, samples)
         return samples
 
@@ -152,6 +152,10 @@ class CheckedDataset(BaseDataset):
         sample = super().get_data_info(idx)
         sample["source"]["description"], sample["share"] = self.description, self.share
         return sample
+
+    def _left_out(self) -> list[str]:
+        copies = (f"{path}: a copy of a validation or test image" for path in sorted(self.left_out))
+        return [*self.problems, *copies]
 
     def _chosen_set(self, sets: Mapping[str, Any]) -> str | None:
         return self.label_set if len(sets) > 1 else next(iter(sets), None)
@@ -163,8 +167,7 @@ class CheckedDataset(BaseDataset):
         ]
         lines = [", ".join([f"{title}: {len(samples):,} samples", *counts])]
         lines += [f"{count:,} {note}" for note, count in sorted(self.notes.items())]
-        lines += [f"left out: {problem}" for problem in self.problems]
-        lines += [f"left out: {path}: a copy of a scored image" for path in sorted(self.left_out)]
+        lines += [f"left out: {cause}" for cause in self._left_out()]
         print_log("\n  ".join(lines), logger="current")
 
     def filter_data(self) -> list[dict[str, Any]]:

@@ -88,11 +88,14 @@ class FolderDataset(CheckedDataset):
         names = *self.image_folders, *self.label_folders.values()
         folders, count = list(map(self.folder, names)), len(self.image_folders)
         self.reader, suffix = self._format_in(folders[0])
+        if self.description.border and SplitFolder.around(folders[0]):
+            raise ConfigError(
+                f"{folders[0]} holds tiles, which have no border to crop; set border=0."
+            )
         optional = self.label_format == "yolo"
         pairing = Pairing(folders[:count], folders[count:], suffix, labels_optional=optional)
         if self.ids is not None:
-            listed = map(pairing.stem_of, self.listed_ids(self.ids))
-            stems = list(dict.fromkeys(listed))
+            stems = pairing.listed_stems(self.listed_ids(self.ids))
         elif "{split}" in str(names[0]):
             undivided = [f for f, n in zip(folders, names, strict=True) if "{split}" not in str(n)]
             stems = pairing.stems(shared=undivided)
@@ -122,6 +125,11 @@ class FolderDataset(CheckedDataset):
                 f"would mix. Name the folders as '{folder}/{{split}}' and so on."
             )
         held = held_out([entry.id for entry in entries], self.holdout)
+        if self.split == "train" and len(held) == len(entries) > 0:
+            raise DataError(
+                f"holdout={self.holdout} leaves none of the {len(entries):,} images in "
+                f"{self.data_root} to train on. Tiles and copies such as a_aug1 go with their original."
+            )
         own = [entry for entry in entries if (entry.id in held) != (self.split == "train")]
         if self.split != "train":
             count = f"{len(own):,} of {len(entries):,}"

@@ -67,6 +67,7 @@ class Warped(OnGrid):
     def __init__(self, source: Source, grid: Source) -> None:
         super().__init__(source, grid)
         self.transform, self.crs = grid.transform, grid.crs or source.crs
+        self._grid_name = grid.name
         differ = source.crs and grid.crs and source.crs != grid.crs
         self._own_crs = source.crs if differ else _ANY_PLANE
         self._grid_crs = grid.crs if differ else _ANY_PLANE
@@ -79,10 +80,13 @@ class Warped(OnGrid):
 
     def _own_points(self, points: np.ndarray) -> np.ndarray:
         """(N, 2) in the grid's pixels, to the source's."""
-        from rasterio.warp import transform
-
-        ground = transform(self._grid_crs, self._own_crs, *(self.transform @ tuple(points.T)))
-        return np.transpose(~self.source.transform @ tuple(np.array(ground)))
+        try:
+            ground = project(self._grid_crs, self._own_crs, *(self.transform @ tuple(points.T)))
+        except DataError as error:
+            raise DataError(
+                f"{self.name} cannot be put on the grid of {self._grid_name}: {error}"
+            ) from None
+        return np.transpose(~self.source.transform @ tuple(ground))
 
     def _own_window(self, window: Window, margin: int) -> Any:
         """The part of the source that the window shows; None if there is none."""
@@ -158,6 +162,15 @@ def on_one_grid(sources: Mapping[str, Source], frame: str | None) -> dict[str, S
     return {**sources, name: other}
 
 
+def project(crs: Any, to_crs: Any, *coordinates: np.ndarray) -> np.ndarray:
+    from rasterio.warp import transform
+
+    try:
+        return np.array(transform(crs, to_crs, *coordinates))
+    except Exception as error:  # GDAL's errors have no public base class
+        raise DataError(f"the coordinates do not suit their coordinate system ({error})") from None
+
+
 def on_earth(crs: Any) -> bool:
     """A local system, such as a building site's, has no longitude and latitude."""
     return bool(crs) and (crs.is_geographic or crs.is_projected)
@@ -167,14 +180,10 @@ def ground_resolution(crs: Any, transform: Any, size: Size) -> float | None:
     """Metres per pixel at a map's centre, whatever its projection's units and distortion."""
     if not on_earth(crs):
         return None
-    from rasterio.warp import transform as project
-
     pixel = np.array([[0, 1, 0], [0, 0, 1]]) + np.array(size)[:, None] / 2
     try:
-        corner, right, below = np.transpose(
-            project(crs, "EPSG:4978", *(transform @ tuple(pixel)), np.zeros(3))
-        )
-    except Exception:  # GDAL's errors have no public base class; the map lies off its projection
+        corner, right, below = project(crs, "EPSG:4978", *(transform @ tuple(pixel)), np.zeros(3)).T
+    except DataError:
         return None
     metres = math.sqrt(np.linalg.norm(np.cross(right - corner, below - corner)))
     return metres if 0 < metres < math.inf else None

@@ -15,8 +15,10 @@ NO_DATA = (104, 116, 124)
 _TAIL = 0.001
 """The share of values that is clipped at either end."""
 _SAMPLED_PIXELS = 1 << 16
-_FILL_VALUES = (0, 65535, -999, -9999, -32767, -32768, -99999)
+_FILL_VALUES = (0, 65535, -999, -9999)
 """What people pad with, often without saying so."""
+_FAR = 4
+"""Any other lowest or highest value is fill if it lies this many spreads from the rest."""
 _LEAST_LEVELS = 10
 
 
@@ -42,13 +44,26 @@ def sample(source: Source, window: Window, pixels: int = _SAMPLED_PIXELS) -> np.
     return np.concatenate(parts)
 
 
+def _without_fill(values: np.ndarray) -> np.ndarray:
+    """``values`` are sorted."""
+    values = values[~np.isin(values, _FILL_VALUES, kind="sort")]
+    if not values.size:
+        return values
+    rest = values[values.searchsorted(values[0], "right") : values.searchsorted(values[-1])]
+    if not rest.size or rest[0] == rest[-1]:
+        return values
+    low, high = float(rest[0]), float(rest[-1])
+    reach = _FAR * (high - low)
+    return values[(values >= low - reach) & (values <= high + reach)]
+
+
 def measure_spread(source: Source, window: Window) -> Spread:
     if source.inherited.get("spread"):
         return Spread(*source.inherited["spread"])
     pixels = sample(source, window)
     grey = (pixels[:, :1] == pixels).all()  # so that one band and three alike give the same
     values = np.sort(pixels[:, 0] if grey else pixels, axis=None)
-    real = values[~np.isin(values, _FILL_VALUES, kind="sort")]
+    real = _without_fill(values)
     spread = Spread(0, 0, 0)
     # Where that leaves no contrast, the fill or the tails are the picture.
     for own, tail in (real, _TAIL), (real, 0), (values, 0):

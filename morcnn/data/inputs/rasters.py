@@ -1,6 +1,7 @@
 """TIFF, JPEG 2000 and georeferenced images, read by window through rasterio."""
 
 import functools
+import math
 import os
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import rasterio
 from PIL import ExifTags, TiffImagePlugin
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import CRSError, RasterioError
+from rasterio.transform import from_gcps
 
 from morcnn.data.inputs.orientation import Orientation
 from morcnn.data.inputs.source import MOST_PIXELS_AT_ONCE, Pixels, Size, Source, Window
@@ -23,9 +25,13 @@ from morcnn.errors import DataError
 MOST_SIDE = 1 << 18
 _MOST_PIXELS_UNSHRUNK = 1 << 27
 """A window up to this is resized by OpenCV, as a photograph is, and a larger one by GDAL."""
-_DRIVERS = ["GTiff", "JP2OpenJPEG", "PNG", "JPEG", "BMP", "WEBP"]
+_DRIVERS = ["GTiff", "JP2OpenJPEG", "PNG", "JPEG", "BMP", "WEBP", "PNM"]
 """Image formats only: GDAL's others can name further files and URLs to read."""
-_SETTINGS = {"GDAL_CACHEMAX": 256 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+_SETTINGS = {
+    "GDAL_CACHEMAX": 256 << 20,
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # it passes over a truncation
+}
 _BGR = ("blue", "green", "red")
 
 
@@ -48,21 +54,50 @@ def _palette(file: Any) -> np.ndarray | None:
     return colours
 
 
-def _tiff_orientation(path: str) -> Orientation:
-    """GDAL neither applies this tag nor reports it."""
+def _tiff_pages(path: str) -> list[Any]:
+    """The tags of its first two pages."""
+    pages: list[Any] = []
     with open(path, "rb") as file, suppress(SyntaxError, ValueError, OSError):
         start = file.read(16)
-        tags = TiffImagePlugin.ImageFileDirectory_v2(start if start[2] == 43 else start[:8])
-        file.seek(tags.next)
-        tags.load(file)
-        return Orientation.of_tag(tags.get(ExifTags.Base.Orientation))
-    return Orientation()
+        header = b"II+\0" + start[4:] if b"+" in start[2:4] else start[:8]  # BigTIFF's is longer
+        place = TiffImagePlugin.ImageFileDirectory_v2(header, start[:2]).next
+        while place and len(pages) < 2:
+            pages.append(tags := TiffImagePlugin.ImageFileDirectory_v2(header, start[:2]))
+            file.seek(place)
+            tags.load(file)
+            place = tags.next
+    return pages
+
+
+def _check_one_picture(path: str, pages: list[Any]) -> None:
+    """GDAL reads the first page. Others may be its thumbnails or masks, but not its equals."""
+    tag = ExifTags.Base
+    kinds = [page.get(tag.NewSubfileType, 0) for page in pages]
+    widths = [page.get(tag.ImageWidth, 0) for page in pages]
+    if len(pages) == 2 and kinds[1] in (0, 2) and widths[1] >= widths[0]:  # 2: one of many pages
+        raise DataError(
+            f"{path} holds several pages, and it is not plain which is the image. Save it as one "
+            "page, with its bands together."
+        )
+
+
+def _georeference(file: Any) -> tuple[Any, Any]:
+    """The transform and coordinate system, also from control points that lie on one grid."""
+    if not (file.transform.is_identity or file.transform.is_degenerate):
+        return file.transform, file.crs
+    points, crs = file.gcps
+    if len(points) >= 3 and not (fitted := from_gcps(points)).is_degenerate:
+        errors = (math.dist(~fitted @ (own.x, own.y), (own.col, own.row)) for own in points)
+        if max(errors) < 1:
+            return fitted, crs
+    return None, None
 
 
 def _crs_beside(path: str) -> Any:
     """GIS programs save it in a ``.prj`` file beside a world file, where GDAL does not look."""
-    with suppress(OSError, CRSError):
-        return rasterio.CRS.from_wkt(Path(path).with_suffix(".prj").read_text(errors="replace"))
+    for suffix in ".prj", ".PRJ":
+        with suppress(OSError, UnicodeError, CRSError):
+            return rasterio.CRS.from_wkt(Path(path).with_suffix(suffix).read_text("utf-8-sig"))
     return None
 
 
@@ -73,16 +108,20 @@ class Raster(Source):
                 f"{path}: {file.width}x{file.height} pixels; the limit is {MOST_SIDE:,} a side"
             )
         self.file, self.name, self.bands = file, path, _bands(file)
-        if not (file.transform.is_identity or file.transform.is_degenerate):
-            self.transform, self.crs = file.transform, file.crs or _crs_beside(path)
-            orientation = Orientation()  # a georeference is to the pixels as stored
-        elif file.driver == "GTiff":
-            orientation = _tiff_orientation(path)
+        pages = _tiff_pages(path) if file.driver == "GTiff" else []
+        _check_one_picture(path, pages)
+        self.transform, crs = _georeference(file)
+        if self.transform is not None:  # a georeference is to the pixels as stored
+            orientation = Orientation()
+        elif pages:  # GDAL neither applies this tag nor reports it
+            orientation = Orientation.of_tag(pages[0].get(ExifTags.Base.Orientation))
         self.orientation, self.size = orientation, orientation.size((file.width, file.height))
         self.inherited = parse_note(file.tags().get(NOTE_KEY))
         self._inverted = file.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES"
         self._deep = file.dtypes[0] != "uint8"
         self._palette = None if self._inverted and self._deep else _palette(file)
+        if self.transform is not None:
+            self.crs = crs or _crs_beside(path)
 
     @functools.cached_property
     def _masked(self) -> bool:

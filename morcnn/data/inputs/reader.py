@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from morcnn.data.inputs.orientation import Orientation
 from morcnn.data.inputs.photographs import Photograph
 from morcnn.data.inputs.source import ArraySource, Source
 from morcnn.errors import DataError
@@ -21,12 +22,11 @@ _RASTER_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\0\0\0\x0cjP  ", b"\
 _MOST_PIXELS_IN_MEMORY = 1 << 28
 
 
-def _has_map_files(path: str) -> bool:
-    """Whether a world file or GDAL's ``.aux.xml`` lies beside a photograph."""
+def _world_file(path: str) -> str | None:
     stem, suffix = os.path.splitext(path)
     endings = f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"
-    names = [stem + case(ending) for ending in endings for case in (str.lower, str.upper)]
-    return any(os.access(name, os.F_OK) for name in (*names, f"{path}.aux.xml"))
+    names = (stem + case(ending) for ending in endings for case in (str.lower, str.upper))
+    return next((name for name in names if os.access(name, os.F_OK)), None)
 
 
 def _is_raster(path: str) -> bool:
@@ -37,21 +37,33 @@ def _is_raster(path: str) -> bool:
         raise DataError(f"{path}: {error.strerror}") from None
 
 
+def _open_raster(
+    path: str, orientation: Orientation | None = None
+) -> AbstractContextManager[Source]:
+    from morcnn.data.inputs.rasters import open_raster  # rasterio takes a while to import
+
+    return open_raster(path, orientation)
+
+
 @contextmanager
 def open_source(given: Input, array_name: str = "the array") -> Iterator[Source]:
     if not isinstance(given, str | Path):
         yield ArraySource(given, array_name)
         return
     path = str(given)
-    photograph = None if _is_raster(path) else Photograph(path)
-    if photograph and photograph.size[0] * photograph.size[1] > _MOST_PIXELS_IN_MEMORY:
-        orientation, photograph = photograph.orientation, None
-    elif photograph and not _has_map_files(path):
+    if _is_raster(path):
+        with _open_raster(path) as raster:
+            yield raster
+        return
+    photograph, world_file = Photograph(path), _world_file(path)
+    large = photograph.size[0] * photograph.size[1] > _MOST_PIXELS_IN_MEMORY
+    if not (large or world_file or os.access(f"{path}.aux.xml", os.F_OK)):
         yield photograph
         return
-    else:
-        orientation = None
-    from morcnn.data.inputs.rasters import open_raster  # rasterio takes a while to import
-
-    with open_raster(path, orientation) as raster:
-        yield photograph if photograph and raster.transform is None else raster
+    with _open_raster(path, photograph.orientation) as raster:
+        if world_file and raster.transform is None:
+            raise DataError(
+                f"{path}: GDAL takes no georeference from {world_file}. It must hold six numbers as "
+                "plain text, beside a JPEG, PNG or BMP. Mend or remove it."
+            )
+        yield raster if large or raster.transform is not None else photograph

@@ -11,16 +11,19 @@ import av
 import numpy as np
 
 from morcnn.data.inputs.levels import Spread
+from morcnn.data.inputs.orientation import Orientation
 from morcnn.data.inputs.scene import Scene
 from morcnn.errors import DataError
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".ts", ".mts", ".m2ts"),
-    *(".mpg", ".mpeg", ".wmv", ".flv", ".mxf"),
+    *(".mpg", ".mpeg", ".wmv", ".flv", ".mxf", ".3gp", ".h264", ".h265", ".hevc"),
 )
-_CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf,flv,mxf"
+_CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf,flv,mxf,h264,hevc"
 """FFmpeg's others include playlists, which name further files and URLs to read."""
 _DEEP_GREYS = ("gray10le", "gray12le", "gray14le", "gray16le", "grayf32le")
+_HARMLESS = "APP fields"
+"""FFmpeg complains of the makers' notes in many cameras' Motion JPEG."""
 _SETTLING_SECONDS = 0.5
 
 
@@ -38,16 +41,24 @@ def _image(frame: Any) -> np.ndarray:
         kind = frame.format.name
     else:
         kind = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")
-    return np.rot90(frame.to_ndarray(format=kind), round(frame.rotation / 90))
+    return _orientation(frame).displayed(frame.to_ndarray(format=kind))
+
+
+def _orientation(frame: Any) -> Orientation:
+    """By the display matrix, which takes (x, y) to (ax + cy, bx + dy)."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return Orientation()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
 
 
 @contextlib.contextmanager
 def _ffmpeg_errors() -> Iterator[list[Any]]:
-    """Some readers skip damage with no sign but a line in FFmpeg's log."""
+    """Readers and decoders skip or conceal damage with no sign but a line in FFmpeg's log."""
     level = av.logging.get_level()
     av.logging.set_level(av.logging.ERROR)
     try:
-        with av.logging.Capture() as lines:
+        with av.logging.Capture(local=False) as lines:
             yield lines
     finally:
         av.logging.set_level(level)
@@ -75,6 +86,11 @@ class Video:
         self._file.close()
 
     @property
+    def start(self) -> float:
+        """Of the first frame, by the file's own clock."""
+        return float((self._stream.start_time or 0) * self._stream.time_base)
+
+    @property
     def stated_seconds(self) -> float | None:
         """The length that the header gives."""
         stream = self._stream
@@ -82,25 +98,28 @@ class Video:
             return float(stream.frames * stream.time_base)
         if stream.duration:
             return float(stream.duration * stream.time_base)
-        start = float((stream.start_time or 0) * stream.time_base)
         with contextlib.suppress(KeyError, ValueError):  # Matroska states the end, as a tag
             hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
-            return 3600 * hours + 60 * minutes + seconds - start
+            return 3600 * hours + 60 * minutes + seconds - self.start
         alone = len(self._container.streams) == 1 and self._container.duration
-        return self._container.duration / av.time_base - start if alone else None
+        return self._container.duration / av.time_base - self.start if alone else None
 
     def _decoded(self) -> Iterator[Any]:
         """The decoder's frames, and None at each piece of damage."""
         packets = self._container.demux(self._stream)
-        while True:
+        for number in itertools.count():
             try:
                 with _ffmpeg_errors() as errors:
                     packet = next(packets, None)
-                if errors or (packet is not None and packet.is_corrupt):
-                    yield None
+                    frames = [] if packet is None else packet.decode()
+                logged = any(_HARMLESS not in text for _, _, text in errors)
                 if packet is None:
+                    yield from [None] * logged
                     return
-                yield from packet.decode()
+                lacks_beginning = number == 0 and not packet.is_keyframe
+                if logged or packet.is_corrupt or lacks_beginning:
+                    yield None
+                yield from frames
             except av.FFmpegError:
                 yield None
 
@@ -113,8 +132,7 @@ class Video:
                 continue
             stamp = frame.time
             if start is None and stamp is not None:
-                stated = stream.start_time is not None and damaged_at
-                start = float(stream.start_time * stream.time_base) if stated else stamp
+                start = self.start if damaged_at else stamp
             timed = stamp is not None and stamp - start > seconds
             seconds = stamp - start if timed else seconds + period
             end = seconds + max(period, float((frame.duration or 0) * stream.time_base))
@@ -140,23 +158,40 @@ def paired_frames(videos: Mapping[str, Video]) -> Iterator[tuple[float, dict[str
         return
     other_name, other = others[0]
     reach = 0.52 / min(leader.rate, other.rate)
-    frames = iter(other)
+    leading, frames = _on_one_clock(leader, other)
     nearest, following = next(frames, None), next(frames, None)
-    previous = -math.inf
-    for frame in leader:
+    previous, used = -math.inf, None
+    for frame in leading:
         while nearest and following and _gap(following, frame) < _gap(nearest, frame):
-            if min(abs(nearest.seconds - previous), _gap(nearest, frame)) > reach:
+            if (
+                nearest is not used
+                and min(abs(nearest.seconds - previous), _gap(nearest, frame)) > reach
+            ):
                 yield nearest.seconds, {other_name: nearest.image}
             nearest, following = following, next(frames, None)
         images, previous = {name: frame.image}, frame.seconds
         if nearest and (
             _gap(nearest, frame) <= reach or _still_shown(nearest, other, frame.seconds)
         ):
-            images[other_name] = nearest.image
+            images[other_name], used = nearest.image, nearest
         yield frame.seconds, images
     for rest in filter(None, itertools.chain((nearest, following), frames)):
-        if rest.seconds - previous > max(reach, 0.98 / leader.rate):
+        if rest is not used and rest.seconds - previous > max(reach, 0.98 / leader.rate):
             yield rest.seconds, {other_name: rest.image}
+
+
+def _on_one_clock(*videos: Video) -> list[Iterator[Frame]]:
+    """Two cameras' clocks are unrelated, so both start at 0. But if the videos end together by
+    their own clocks and differ in length, one lacks its beginning."""
+    starts = np.array([video.start for video in videos])
+    lengths = np.array([video.stated_seconds or np.nan for video in videos])
+    shared = np.ptp(starts + lengths) < np.ptp(lengths) / 2
+
+    def delayed(video: Video) -> Iterator[Frame]:
+        delay = video.start - float(starts.min()) if shared else 0
+        return (Frame(frame.seconds + delay, frame.image) for frame in video)
+
+    return list(map(delayed, videos))
 
 
 def _gap(a: Frame, b: Frame) -> float:
