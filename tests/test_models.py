@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import batch, build_model, parameters_without_gradient, write
-from mmengine.runner import load_state_dict
 from mmrotate.registry import MODELS
 
 import morcnn
@@ -13,7 +12,7 @@ from morcnn.engine.config import load_config, shipped_configs
 from morcnn.errors import ConfigError, WeightsError
 from morcnn.models.backbones.efg import edge_magnitude
 from morcnn.models.necks.fusion import Alignment
-from morcnn.weights.reading import local_copy
+from morcnn.weights.reading import local_copy, read_checkpoint
 
 SMALL = {"widths": [8, 16, 24, 32], "depths": [1, 1, 1, 1]}
 PAPER_MILLIONS = {
@@ -42,7 +41,7 @@ def test_every_config_builds_and_trains_every_parameter(name):
     if name in PAPER_MILLIONS:
         count = sum(p.numel() for key, p in model.named_parameters() if "supervision" not in key)
         assert count / 1e6 == pytest.approx(PAPER_MILLIONS[name], rel=0.005)
-    channels = 6 if cfg.model.type == "MORCNN" else 3
+    channels = 6 if cfg.model.get("fusion") or cfg.model.data_preprocessor.get("modality") else 3
     for counts in [2, 1], [0, 0]:
         assert (
             parameters_without_gradient(model, batch(counts, channels, (64, 64), classes=1)) == []
@@ -168,12 +167,13 @@ def test_an_adam_step_moves_offsets_by_a_fraction_of_a_cell():
     assert 0 < alignment.offset(x).abs().max() < 0.1
 
 
-@pytest.mark.parametrize("load", [torch.nn.Module.load_state_dict, load_state_dict])
-def test_format_1_offsets_keep_their_size(load):
+def test_format_1_offsets_keep_their_size(tmp_path):
     plain, x = torch.nn.Conv2d(4, 18, 3, padding=1), torch.randn(1, 4, 5, 5)
     alignment = Alignment(4, 4)
-    state = {f"offset.{name}": value for name, value in plain.state_dict().items()}
-    load(alignment, {"weight": alignment.weight, **state}, strict=True)
+    model = torch.nn.ModuleDict({"level": torch.nn.ModuleDict({"align_visible": alignment})})
+    state = {"weight": alignment.weight, **plain.state_dict(prefix="offset.")}
+    torch.save({f"level.align_visible.{k}": v for k, v in state.items()}, tmp_path / "old.pth")
+    model.load_state_dict(read_checkpoint(tmp_path / "old.pth")["state_dict"], strict=True)
     assert torch.equal(alignment.offset(x), plain(x))
 
 

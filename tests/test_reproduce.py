@@ -47,11 +47,11 @@ def test_a_table_is_run_once_and_a_trial_does_not_pass_for_it(
 
 def test_vedai_rows_run_by_fold_from_the_first_tables_weights(small_tables, trained, tmp_path):
     labels = tmp_path / "Annotations512"
-    for sensor in "co", "ir":
-        write_noise(tmp_path / "Vehicules512" / f"00000001_{sensor}.png")
-    write(labels / "00000001.txt", "20 15 0 1 1 0 10 30 30 10 10 10 20 20")
-    for name in "fold01", "fold01test":
-        write(labels / f"{name}.txt", "1")
+    for number, name in enumerate(("fold01", "fold01test"), 1):
+        for sensor in "co", "ir":
+            write_noise(tmp_path / "Vehicules512" / f"{number:08d}_{sensor}.png")
+        write(labels / f"{number:08d}.txt", "20 15 0 1 1 0 10 30 30 10 10 10 20 20")
+        write(labels / f"{name}.txt", str(number))
     words = "reproduce", "morcnn-3", "--data-root", tmp_path, "--out", tmp_path, "--folds", 1
     words += *BRIEFLY, "load_from=work_dirs/morcnn_tiny_demo/epoch_3.pth"
     assert run(*words) == 1

@@ -14,7 +14,7 @@ from mmengine.runner import Runner
 import morcnn
 from moon.scenes import KINDS, write_dota
 from morcnn.cli import main
-from morcnn.data import splitting
+from morcnn.data import tile_images
 from morcnn.data.tiles import Tile, tile_origins
 from morcnn.engine.config import load_config
 from morcnn.errors import ConfigError, DataError
@@ -104,7 +104,7 @@ def test_pairs_are_cut_alike_and_losslessly(tmp_path):
 
 
 def test_an_interrupted_split_continues_and_leaves_no_half_tile(dota, tmp_path, monkeypatch):
-    written, write_tile = [], splitting.write_image
+    written, write_tile = [], tile_images.write_image
 
     def failing(path, *content):
         written.append(path)
@@ -113,7 +113,7 @@ def test_an_interrupted_split_continues_and_leaves_no_half_tile(dota, tmp_path, 
             raise KeyboardInterrupt
         write_tile(path, *content)
 
-    monkeypatch.setattr(splitting, "write_image", failing)
+    monkeypatch.setattr(tile_images, "write_image", failing)
     assert split(dota / "train", tmp_path / "train") == 130
     assert [read_image(path).shape for path in (tmp_path / "train" / "images").iterdir()] == [
         (128, 128, 3)
@@ -256,8 +256,8 @@ def test_no_worker_outlives_split(tmp_path, victim, number, status, message):
     script = f"""
 import os, sys, time
 from morcnn.cli import main
-from morcnn.data import splitting
-splitting.write_image = lambda *_: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(600))
+from morcnn.data import tile_images
+tile_images.write_image = lambda *_: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(600))
 sys.exit(main(["split", "{tmp_path}/in", "{tmp_path}/out", "--workers", "2"]))
 """
     command = [sys.executable, write(tmp_path / "bin" / "morcnn", script)]

@@ -63,7 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
-    """SIGTERM does what Ctrl-C does, so that workers end and no file stays half written."""
+    """Ctrl-C and SIGTERM unwind the command, so that workers end and no file stays half written."""
 
     def stop(number: int, _: object) -> None:
         raise Interrupted("", number)
@@ -71,11 +71,12 @@ def _stopping_cleanly() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, stop)
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,27 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from morcnn.data import tile_labels
 from morcnn.data.folders import find_folder
 from morcnn.data.formats.dota import TextRow, format_dota
 from morcnn.data.formats.label_files import named_format, recognise_format
-from morcnn.data.images import write_image
 from morcnn.data.inputs.description import InputDescription
-from morcnn.data.inputs.levels import NO_DATA
 from morcnn.data.inputs.scene import Scene, open_scene
-from morcnn.data.inputs.tile_notes import format_note
 from morcnn.data.pairing import Group, Pairing, files_by_stem, may_be_label
 from morcnn.data.split_folder import SplitFolder
+from morcnn.data.tile_images import write_tile
 from morcnn.data.tiles import Tile, tile_origins
 from morcnn.errors import ConfigError, DataError
-from morcnn.files import exclusive, remove_abandoned, replacing, write_json, write_text
+from morcnn.files import exclusive, remove_abandoned, write_json, write_text
 from morcnn.modalities import MODALITIES
 from morcnn.parallel import parallel_map
-
-_HOLDS = {".png": (np.uint8, np.uint16), ".jpg": (np.uint8,), ".bmp": (np.uint8,)}
-"""The types that a format can hold. TIFF holds all."""
 
 
 class Outcome(NamedTuple):
@@ -42,7 +35,6 @@ class Splitter:
     """``out`` gets folders named like the source's.
 
     At scale s a tile covers ``size / s`` pixels; the training pipeline resizes it to ``size``.
-    Tiles keep their stored values, and a deep one notes its whole image's spread in its header.
     """
 
     out: Path
@@ -131,15 +123,14 @@ class Splitter:
         folder, folders = self._folder, (self.image_folders, self.label_folders)
         cutting = [*folders, self.size, self.overlap, self.scales, self.suffix or ".png"]
         settings = repr(cutting)
-        if not folder.settings.exists():
-            if any(
-                any((self.out / name).glob("*")) for own in folders for name in self._names(own)
-            ):
+        if not (folder.settings.exists() and folder.settings.read_text("utf-8") == settings):
+            if folder.settings.exists() and any(folder.whole.rglob("*.json")):
+                raise ConfigError(
+                    f"{self.out} holds tiles that were cut with other settings; choose another folder."
+                )
+            names = [name for own in folders for name in self._names(own)]
+            if any(path.is_file() for name in names for path in (self.out / name).rglob("*")):
                 raise ConfigError(f"{self.out} holds other files; choose another folder.")
-        elif folder.settings.read_text("utf-8") != settings and any(folder.whole.rglob("*.json")):
-            raise ConfigError(
-                f"{self.out} holds tiles that were cut with other settings; choose another folder."
-            )
         write_text(folder.unfinished, "")
         write_text(folder.settings, settings)
         folder.note_source_format(label_format)
@@ -211,8 +202,9 @@ class Splitter:
         label_sets = self._label_sets(scene, group)
         record = {"tiles": [tile.name for tile in tiles], "image": os.path.abspath(scene.name)}
         write_json(self._record(group.name), record)  # so that they can go if this is cut short
+        folders = [self.out / name for name in self._names(self.image_folders)]
         for tile in sorted(tiles, key=lambda tile: tile.y):  # as most files are stored
-            self._write_tile(scene, tile)
+            write_tile(scene, tile, folders, self.suffix)
         for i, rows in enumerate(label_sets):
             write_text(self._label_paths(self._folder.whole, group.name)[i], format_dota(rows))
             for tile, own in zip(tiles, tile_labels.rows_by_tile(rows, tiles), strict=True):
@@ -230,34 +222,3 @@ class Splitter:
             matrix = scene.from_own_pixels(owner)
             sets.append(rows if matrix is None else tile_labels.moved(rows, matrix))
         return sets
-
-    def _write_tile(self, scene: Scene, tile: Tile) -> None:
-        side, (width, height) = int(tile.side), scene.size
-        window = tile.x, tile.y, min(side, width - tile.x), min(side, height - tile.y)
-        stored, known = scene.stored(window)
-        for place, (modality, values) in enumerate(stored.items()):
-            suffix = self.suffix or (".png" if values.dtype in _HOLDS[".png"] else ".tif")
-            if values.dtype not in _HOLDS.get(suffix, [values.dtype]):
-                name = scene.sources[modality].name
-                raise DataError(
-                    f"{name}: {suffix} cannot hold {values.dtype} pixels; leave out --format"
-                )
-            spread = None if values.dtype == np.uint8 else scene.spread(modality)
-            low, _, high = spread or (0, 0, 255)
-            fill = low + np.array(NO_DATA) / 255 * (high - low)
-            note = format_note(spread, scene.ground_resolution)
-            with replacing(self._image_paths(tile.name, suffix)[place]) as temporary:
-                write_image(temporary, _filled(values, known, side, fill), note)
-
-
-def _filled(
-    values: np.ndarray, known: np.ndarray | None, side: int, fill: np.ndarray
-) -> np.ndarray:
-    """A square tile, with ``fill`` beyond the image and where it has no data."""
-    height, width = values.shape[:2]
-    if known is None and (height, width) == (side, side):
-        return values
-    colour = (fill if values.dtype.kind == "f" else fill.round()).astype(values.dtype)
-    tile = np.tile(np.tile(colour, (side, 1)), (side, 1, 1))
-    tile[:height, :width] = values if known is None else np.where(known[..., None], values, colour)
-    return tile

@@ -21,7 +21,6 @@ from morcnn.weights.reading import read_checkpoint
 
 _FIXED = (
     "train_dataloader.batch_size",
-    "train_dataloader.dataset.holdout",
     "train_dataloader.dataset.fold",
     "train_dataloader.dataset.border",
     "optim_wrapper.optimizer",
@@ -50,19 +49,21 @@ def _stored_settings(checkpoint: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def _flattened(key: str, value: Any) -> dict[str, str]:
+    if not isinstance(value, dict):
+        return {key: json.dumps(value, sort_keys=True, default=str)} if value else {}
+    flat: dict[str, str] = {}
+    for name in value:
+        if name not in _OF_THE_MACHINE:
+            flat |= _flattened(f"{key}.{name}", value[name])
+    return flat
+
+
 def _values(settings: Any, key: str) -> dict[str, str]:
     """What lies under a dotted key, by dotted key, in a form that compares."""
     for part in key.split("."):
         settings = settings.get(part) if isinstance(settings, dict) else None
-    if not isinstance(settings, dict):
-        return {key: json.dumps(settings, sort_keys=True, default=str)} if settings else {}
-    inner = (_values({"own": value}, "own") for value in settings.values())
-    return {
-        f"{key}.{name}{own_key.removeprefix('own')}": value
-        for name, own in zip(settings, inner, strict=True)
-        for own_key, value in own.items()
-        if name not in _OF_THE_MACHINE
-    }
+    return _flattened(key, settings)
 
 
 @dataclass

@@ -1,3 +1,5 @@
+_base_ = "loaders.py"
+
 train_pipeline = [
     dict(type="TwoStreamLoadImages"),
     dict(type="TwoStreamLoadAnnotations"),
@@ -17,20 +19,6 @@ test_pipeline = [
 dataset = dict(
     type="TwoStreamDroneVehicleDataset", data_root="data/DroneVehicle", label_set="infrared"
 )
-train_dataloader = dict(
-    batch_size=2,
-    sampler=dict(type="DefaultSampler", shuffle=True),
-    dataset=dict(**dataset, split="train", pipeline=train_pipeline),
-)
-val_dataloader = dict(
-    batch_size=1,
-    sampler=dict(type="DefaultSampler", shuffle=False),
-    dataset=dict(**dataset, split="val", pipeline=test_pipeline, test_mode=True),
-)
-test_dataloader = dict(
-    batch_size=1,
-    sampler=dict(type="DefaultSampler", shuffle=False),
-    dataset=dict(**dataset, split="test", pipeline=test_pipeline, test_mode=True),
-)
-val_evaluator = dict(type="RotatedAPMetric", iou_thrs=0.5, eval_mode="11points")
-test_evaluator = val_evaluator
+train_dataloader = dict(dataset=dict(**dataset, pipeline=train_pipeline))
+val_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))
