@@ -194,9 +194,11 @@ def test_a_large_image_read_by_window_is_turned_like_a_small_one(tag, tmp_path, 
 
 
 def test_a_deep_image_is_stretched_alike_whole_and_in_strips(monkeypatch):
-    image = np.random.normal(8000, 50, (700, 300)).astype(np.uint16)
+    image = np.random.normal(8000, 50, (700, 300)).astype(np.float32)
+    image[300:320, :9] = np.nan
     whole = read_levels(image)
-    monkeypatch.setattr(source, "MOST_PIXELS_AT_ONCE", 5000)
+    monkeypatch.setattr(source, "_STRIP_PIXELS", 5000)
+    monkeypatch.setattr("morcnn.data.inputs.scene.MOST_PIXELS_AT_ONCE", 0)
     np.testing.assert_array_equal(read_levels(image), whole)
     assert 0.0005 < (whole == 255).mean() < 0.003 and 120 < np.median(whole) < 135
 

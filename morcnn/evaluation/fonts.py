@@ -18,19 +18,34 @@ class Legible(NamedTuple):
     """For Matplotlib, which takes each letter from the first font that has it."""
 
 
+def _has_letters(entry: Any, text: str) -> bool:
+    from matplotlib import font_manager
+
+    with suppress(OSError, RuntimeError):
+        font = font_manager.get_font(entry.fname)
+        placeholders = "Last Resort" in entry.name
+        return not placeholders and all(font.get_char_index(ord(letter)) for letter in text)
+    return False
+
+
+@functools.cache
+def _fonts(search: bool) -> list[Any]:
+    """The usual one first. Matplotlib's list lacks those installed since its first use, so ``search``."""
+    from matplotlib.font_manager import findSystemFonts, fontManager
+
+    known = {entry.fname for entry in fontManager.ttflist}
+    for path in sorted(set(findSystemFonts()) - known) if search else ():
+        with suppress(OSError, RuntimeError, NotImplementedError):
+            fontManager.addfont(path)
+    upright = [own for own in fontManager.ttflist if own.style == "normal"]
+    return sorted(upright, key=lambda own: (own.name != _USUAL, own.weight != 400, own.name))
+
+
 @functools.cache
 def _font_with(text: str) -> Any:
     """Matplotlib's entry for such a font, if there is one."""
-    from matplotlib import font_manager
-
-    upright = [own for own in font_manager.fontManager.ttflist if own.style == "normal"]
-    for entry in sorted(upright, key=lambda own: (own.name != _USUAL, own.weight != 400, own.name)):
-        with suppress(OSError, RuntimeError):
-            font = font_manager.get_font(entry.fname)
-            placeholders = "Last Resort" in entry.name
-            if not placeholders and all(font.get_char_index(ord(letter)) for letter in text):
-                return entry
-    return None
+    fonts = (entry for search in (False, True) for entry in _fonts(search))
+    return next((entry for entry in fonts if _has_letters(entry, text)), None)
 
 
 def _numbered(label: int) -> str:

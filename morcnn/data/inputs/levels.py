@@ -115,12 +115,9 @@ def to_levels(values: np.ndarray, value_range: Range) -> np.ndarray:
 
 
 def stretched(values: np.ndarray, spread: Spread) -> np.ndarray:
-    """uint8, with the spread as 0..255. It goes by strips, so as to hold no large image as floats."""
-    levels = np.empty(values.shape, np.uint8)
-    for _, top, _, rows in strips((0, 0, values.shape[1], values.shape[0])):
-        part = to_levels(values[top : top + rows], (spread.low, spread.high))
-        levels[top : top + rows] = np.atleast_3d(cv2.convertScaleAbs(part))
-    return levels
+    """uint8, with the spread as 0..255."""
+    levels = to_levels(values, (spread.low, spread.high))
+    return np.atleast_3d(cv2.convertScaleAbs(levels))
 
 
 def is_blank(levels: np.ndarray) -> bool:

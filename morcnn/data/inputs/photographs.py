@@ -1,14 +1,16 @@
 """JPEG, PNG, BMP, WebP and PNM files. OpenCV decodes them; Pillow reads their headers alone."""
 
+import ctypes
 import functools
 import os
+import platform
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
 from morcnn.data.inputs.orientation import Orientation
-from morcnn.data.inputs.source import Pixels, Size, Source, Window
+from morcnn.data.inputs.source import MOST_PIXELS_AT_ONCE, Pixels, Size, Source, Window
 from morcnn.data.inputs.tile_notes import NOTE_KEY, parse_note
 from morcnn.errors import DataError
 
@@ -17,6 +19,12 @@ MOST_PIXELS = 1 << 30
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "PPM")
 _LAST_BYTES = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+
+
+def _release_free_memory() -> None:
+    """OpenCV copies what it decodes, and our commands tell glibc to keep freed memory."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Photograph(Source):
@@ -53,6 +61,8 @@ class Photograph(Source):
             stored = None
         if stored is None or self.orientation.size(stored.shape[1::-1]) != self.size:
             raise DataError(f"{self.name}: the image is truncated or damaged")
+        if width * height > MOST_PIXELS_AT_ONCE:
+            _release_free_memory()
         return Pixels.of(self.orientation.displayed(np.atleast_3d(stored)[..., :3]))
 
     def read(self, window: Window, size: Size | None = None) -> Pixels:

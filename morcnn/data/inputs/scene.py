@@ -15,7 +15,7 @@ from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.grids import OnGrid, ground_resolution, on_one_grid
 from morcnn.data.inputs.levels import NO_DATA, Spread
 from morcnn.data.inputs.reader import Input, open_source
-from morcnn.data.inputs.source import MOST_PIXELS_AT_ONCE, Pixels, Size, Source, Window
+from morcnn.data.inputs.source import MOST_PIXELS_AT_ONCE, Pixels, Size, Source, Window, strips
 from morcnn.errors import DataError
 
 
@@ -135,17 +135,36 @@ class Scene:
     def read(self, window: Window | None = None, size: Size | None = None) -> Pixels:
         """The network's input: (H, W, 3 or 6) BGR levels of 0..255. By default the whole scene."""
         window = window or (0, 0, *self.size)
-        shrink_first = window[2] * window[3] > MOST_PIXELS_AT_ONCE
-        stored, known = self.stored(window, size if shrink_first else None)
+        if window[2] * window[3] <= MOST_PIXELS_AT_ONCE:
+            image, known = self._stack(window, None)
+            if size and known is not None:
+                known = resized(known * np.uint8(255), size) > 127
+            return Pixels(resized(image, size) if size else image, known)
+        if size and size != window[2:]:  # shrunk before it is stacked, to save memory
+            return self._stack(window, size)
+        return self._stack_by_strips(window)
+
+    def _stack(self, window: Window, size: Size | None) -> Pixels:
+        stored, known = self.stored(window, size)
         parts = {name: self._levels(name, values) for name, values in stored.items()}
         if known is not None:
             fill = np.array(NO_DATA, np.uint8)
             parts = {name: np.where(known[..., None], own, fill) for name, own in parts.items()}
         black = np.zeros((*next(iter(parts.values())).shape[:2], 1), np.uint8)
-        image = stacked([parts.get(name, black) for name in self.modalities])
-        if size and known is not None:
-            known = resized(known * np.uint8(255), size) > 127
-        return Pixels(resized(image, size) if size else image, known)
+        return Pixels(stacked([parts.get(name, black) for name in self.modalities]), known)
+
+    def _stack_by_strips(self, window: Window) -> Pixels:
+        """Only the result is ever whole."""
+        _, top, width, height = window
+        sample = self._stack((*window[:2], 1, 1), None).values
+        image, known = np.empty((height, width, sample.shape[2]), sample.dtype), None
+        for strip in strips(window):
+            rows = slice(strip[1] - top, strip[1] - top + strip[3])
+            image[rows], own = self._stack(strip, None)
+            if own is not None:
+                known = np.ones((height, width), bool) if known is None else known
+                known[rows] = own
+        return Pixels(image, known)
 
 
 @contextmanager

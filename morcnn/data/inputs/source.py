@@ -14,6 +14,7 @@ Window = tuple[int, int, int, int]
 """x, y, width, height."""
 MOST_PIXELS_AT_ONCE = 1 << 24
 """Larger reads go by strips, or shrink as they read."""
+_STRIP_PIXELS = 1 << 20
 _OPENCV_TYPES = (np.uint8, np.uint16, np.int16, np.float32)
 
 
@@ -75,7 +76,7 @@ class Source:
 def strips(window: Window, rows_multiple: int = 1) -> Iterator[Window]:
     """The window from top to bottom, in parts that fit in memory."""
     x, y, width, height = window
-    rows = max(1, MOST_PIXELS_AT_ONCE // width // rows_multiple) * rows_multiple
+    rows = max(1, _STRIP_PIXELS // width // rows_multiple) * rows_multiple
     for top in range(0, height, rows):
         yield x, y + top, width, min(rows, height - top)
 
