@@ -16,10 +16,10 @@ def main() -> None:
     import morcnn  # noqa: F401  (builds mmcv's ops, which the stock side needs too)
 
     # isort: split
-    from benchmarks import data, models
+    from benchmarks import accelerated, data, models
     from benchmarks.timing import Row
     from morcnn.engine.process import tune_process
-    from morcnn.parallel import core_count
+    from morcnn.system.parallel import core_count
 
     def networks(*methods: str, rounds: int = 0, **shape: object) -> Iterable[Row]:
         for method in methods:
@@ -44,6 +44,7 @@ def main() -> None:
         "agreement": lambda _: models.check_agreement(),
         "morcnn": lambda _: networks("MO R-CNN"),
         "moon": lambda _: networks("MOON"),
+        "stock": lambda _: accelerated.stock_detectors(args.rounds),
         "sizes": lambda _: other_sizes(),
         "memory": lambda _: models.memory_limits() if models.GPU else (),
         "run": lambda folder: data.whole_run(folder) if models.GPU else (),

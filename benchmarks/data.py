@@ -26,7 +26,7 @@ from morcnn.data.scenes import write_dronevehicle
 from morcnn.engine.config import build_dataset, load_config
 from morcnn.engine.runs import train
 from morcnn.evaluation.metric import RotatedAPMetric
-from morcnn.parallel import core_count
+from morcnn.system.parallel import core_count
 
 
 def scored_sample(rng: np.random.Generator, name: int) -> dict[str, Any]:

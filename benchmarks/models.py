@@ -3,6 +3,7 @@
 import copy
 import functools
 import gc
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,13 +15,13 @@ from mmengine.structures import InstanceData
 from mmrotate.registry import MODELS
 from mmrotate.structures.bbox import RotatedBoxes
 
-from benchmarks.stock import peer_model, stock_model
+from benchmarks.stock import peer_model, stock_twin
 from benchmarks.timing import Row, interleaved, rows_of
 from morcnn.data.scenes import paired_scene
 from morcnn.engine.config import drop_pretrained, load_config
 from morcnn.engine.optimizer import GuardedOptimWrapper
-from morcnn.models.detector import BatchedDetector
-from morcnn.models.precision import has_native_bfloat16
+from morcnn.fast.accelerate import accelerate
+from morcnn.fast.precision import has_native_bfloat16
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 GPU = DEVICE.type == "cuda"
@@ -56,9 +57,7 @@ def generated_batch(
 
 
 def our_model(name: str, precision: str = "auto", **options: Any) -> Any:
-    model = copy.deepcopy(_built(name, **options))
-    model.precision = precision
-    return model
+    return accelerate(copy.deepcopy(_built(name, **options)), precision=precision, log=len)
 
 
 @functools.cache
@@ -83,7 +82,7 @@ def training_step(
     model: Any, data: dict[str, Any], adam: bool, amp: bool = False
 ) -> Callable[[], float]:
     """The learning rate is 0, so that every step does the same work."""
-    ours = isinstance(model, BatchedDetector)
+    ours = hasattr(model, "fast_path")
     parameters = [p for p in model.to(DEVICE).train().parameters() if p.requires_grad]
     options: dict[str, Any] = {"lr": 0, "weight_decay": 1e-4, "fused": ours or None}
     optimizer = (
@@ -105,37 +104,31 @@ def inference(model: Any, data: dict[str, Any], amp: bool = False) -> Callable[[
             return [sample.pred_instances.cpu() for sample in model.test_step(data)]
 
     logits: list[torch.Tensor] = []
-    heads = [
-        m
-        for name, m in model.named_modules()
-        if name.endswith("fc_cls") and "supervision" not in name
-    ]
+    scorers = re.compile(r"(fc_cls|retina_cls|rtm_cls\.\d)$")
     hooks = [
-        head.register_forward_hook(lambda _, __, y: logits.append(y.float())) for head in heads
+        layer.register_forward_hook(lambda _, __, y: logits.append(y.float()))
+        for name, layer in model.named_modules()
+        if scorers.search(name) and "supervision" not in name
     ]
-    model.roi_head.test_cfg.score_thr = model.test_cfg.rcnn.score_thr = 1.0
+    cfg = (getattr(model, "roi_head", None) or model.bbox_head).test_cfg
+    cfg.score_thr = 1.0
     call()
     for hook in hooks:
         hook.remove()
-    scores = torch.stack(logits).mean(0).softmax(1)[:, :-1].flatten()
-    threshold = scores.topk(CANDIDATES * len(data["inputs"]) + 1).values[-1].item()
-    model.roi_head.test_cfg.score_thr = model.test_cfg.rcnn.score_thr = threshold
+    if hasattr(model, "roi_head"):
+        scores = torch.stack(logits).mean(0).softmax(1)[:, :-1].flatten()
+    else:
+        scores = torch.cat([level.flatten() for level in logits]).sigmoid()
+    cfg.score_thr = scores.topk(CANDIDATES * len(data["inputs"]) + 1).values[-1].item()
     return call
 
 
 def check_agreement() -> Iterator[Row]:
     """In float32, with every anchor and proposal sampled so that chance plays no part."""
     everything = {"train_cfg.rpn.sampler.num": 10**5, "train_cfg.rcnn.sampler.num": 400}
-    options: dict[str, Any] = {
-        "precision": "float32",
-        "train_cfg.rpn_proposal.max_per_img": 200,
-        **everything,
-    }
-    for name, channels in (MORCNN, 6), ("roi-trans_r50_1x_dota", 3):
-        ours = our_model(name, **options)
-        stock = stock_model(
-            load_config(name, {f"model.{k}": v for k, v in options.items()}).model, ours
-        )
+    options: dict[str, Any] = {"train_cfg.rpn_proposal.max_per_img": 200, **everything}
+    for name, channels in (MORCNN, 6), (MOON, 3):
+        ours, stock = our_model(name, "float32", **options), stock_twin(_built(name, **options))
         data, losses = generated_batch(1, (128, 128), 4, channels), []
         with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             for model in ours.to(DEVICE).eval(), stock.to(DEVICE).eval():
@@ -158,9 +151,9 @@ def _contenders(method: str) -> dict[str, Maker]:
         makers["ours, float32"] = lambda: (our_model(name, precision="float32"), channels)
     stock: dict[str, Maker] = {}
     if name == MORCNN:
-        stock["stock"] = lambda: (stock_model(load_config(name).model, our_model(name)), 6)
+        stock["stock"] = lambda: (stock_twin(_built(name)), 6)
     peer, classes = ("Oriented R-CNN R50", 5) if name == MORCNN else ("RoI Transformer R50", 15)
-    stock[f"stock {peer}"] = lambda: (copy.deepcopy(peer_model(peer, classes)), 3)
+    stock[f"stock {peer}"] = lambda: (peer_model(peer, classes), 3)
     return makers | stock | ({f"{key}, AMP": make for key, make in stock.items()} if GPU else {})
 
 

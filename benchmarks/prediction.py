@@ -10,11 +10,12 @@ import onnxruntime
 from benchmarks.models import MOON, MORCNN, our_model
 from benchmarks.timing import Row, interleaved, rows_of
 from morcnn.engine.config import class_names, load_config
+from morcnn.engine.describing import describe_model
 from morcnn.engine.inputs import stated_input
-from morcnn.engine.weights import describe_model, save_weights
+from morcnn.export.onnx_model import export_onnx
 from morcnn.inference.detector import Detector
 from morcnn.inference.loading import load_model
-from morcnn.inference.onnx_export import export_onnx
+from morcnn.weights.writing import save_weights
 
 
 def predicting(folder: Path) -> Iterator[Row]:
@@ -28,7 +29,7 @@ def predicting(folder: Path) -> Iterator[Row]:
         cfg = load_config(name)
         save_weights(
             weights,
-            our_model(name).state_dict(),
+            our_model(name),
             describe_model(cfg, class_names(cfg), stated_input(cfg)),
         )
         detector = Detector(weights, device="cpu", precision="float32")

@@ -7,6 +7,7 @@ import morcnn
 
 morcnn.register()
 
+from moon import fast  # noqa: F401
 from moon.models.bbox_head import SubspaceBBoxHead
 from moon.models.branches import DecoupledBranches
 from moon.models.context import ContextFPN

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from morcnn.data.formats.dota import TextRow, format_dota
+from morcnn.data.geometry import box_corners
 from morcnn.data.images import write_image
 from morcnn.data.scenes import Objects, free_place, object_count, paint, texture
-from morcnn.files import write_text
-from morcnn.geometry import box_corners
+from morcnn.system.files import write_text
 
 # name: share of the objects, length, width, body colour, and a marking's place, width and colour
 KINDS = {

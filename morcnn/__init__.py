@@ -39,12 +39,20 @@ _EXPORTS = {
         "TwoStreamPackInputs",
     ],
     "data.transforms.sensors": ["TwoStreamPhotometric", "TwoStreamRandomDisplace"],
+    "engine.fast_hook": ["AccelerateHook"],
     "evaluation.metric": ["RotatedAPMetric"],
+    "fast.accelerate": ["accelerate"],
     "inference.detector": ["Detector"],
     "models.backbones.efg": ["EFG"],
     "models.backbones.lsk": ["LSKBackbone"],
+    "models.backbones.timm_backbone": ["TimmBackbone"],
     "models.backbones.two_stream": ["HDSLSK", "TwoStreamBackbone"],
-    "models.detector": ["MORCNN"],
+    "models.detectors": [
+        "MORCNN",
+        "TwoStreamMixin",
+        "TwoStreamRefineDetector",
+        "TwoStreamSingleStageDetector",
+    ],
     "models.heads.sms": ["SMSRoIHead"],
     "models.necks.fusion": ["SMFF", "ConcatFusion"],
     "models.necks.rfa": ["RFAFPN"],
@@ -80,7 +88,10 @@ def register() -> None:
 
 
 def _started_as_command() -> bool:
-    """Whether this process is ``morcnn`` or ``python -m morcnn``, whose ``--help`` must not wait."""
+    """Whether this process is ``morcnn`` or ``python -m morcnn``, whose ``--help`` must not wait.
+
+    Python imports this package before it runs ``__main__``, so only the command line can tell.
+    """
     program = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
     return Path(program).name in ("morcnn", "morcnn.exe")
 

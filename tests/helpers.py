@@ -1,7 +1,10 @@
 """Slow, obvious references, and small inputs."""
 
+import copy
 import math
+import re
 import warnings
+from pathlib import Path
 
 import av
 import numpy as np
@@ -13,13 +16,14 @@ from mmrotate.registry import MODELS
 from mmrotate.structures.bbox import RotatedBoxes
 from shapely import affinity, box
 
+from morcnn import accelerate
 from morcnn.cli import main
 from morcnn.data.images import write_image
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.reader import open_source
 from morcnn.data.inputs.scene import open_scene
+from morcnn.data.modalities import MODALITIES
 from morcnn.engine.config import load_config
-from morcnn.modalities import MODALITIES
 
 
 def polygon(values):
@@ -62,11 +66,11 @@ def batch(counts, channels=6, size=(64, 96), classes=5):
     return {"inputs": images, "data_samples": samples}
 
 
-def build_model(name, **options):
+def build_model(name, fast=True, **options):
     options = {"model.precision": "float32"} | options
     model = MODELS.build(load_config(name, options, from_scratch=True).model)
     model.init_weights()
-    return model
+    return accelerate(model, log=len) if fast else model
 
 
 def losses_of(model, data):
@@ -74,12 +78,37 @@ def losses_of(model, data):
 
 
 def parameters_without_gradient(model, data):
+    """Those that the loss does not reach, which distributed training refuses, or reaches with NaN."""
     model.zero_grad()
     total, _ = model.parse_losses(losses_of(model, data))
     total.backward()
     assert total.isfinite()
     trainable = [(name, p) for name, p in model.named_parameters() if p.requires_grad]
     return [name for name, p in trainable if p.grad is None or not p.grad.isfinite().all()]
+
+
+def untrained_parameters(model, *batches, ignoring=None):
+    """Those whose gradient is zero in every batch. Layers that start at zero hide the ones behind
+    them, so they are first moved off it, as a step of training would."""
+    for p in model.parameters():
+        if not p.any():
+            p.data.normal_(0, 0.02)
+    idle = {name for name, p in model.named_parameters() if p.requires_grad}
+    idle = {name for name in idle if not (ignoring and re.match(ignoring, name))}
+    for data in batches:
+        assert parameters_without_gradient(model, copy.deepcopy(data)) == []
+        idle = {name for name in idle if not model.get_parameter(name).grad.any()}
+        if not idle:
+            break
+    return sorted(idle)
+
+
+def example(page, name, folder):
+    """The file that a docs page prints under ``# name``."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    return write(
+        folder / name, re.search(rf"```python\n(# {re.escape(name)}\n.*?)```", text, re.DOTALL)[1]
+    )
 
 
 def write(path, content):

@@ -11,19 +11,19 @@ import pytest
 from helpers import read_levels, write, write_noise
 
 from moon.subspaces.ap_table import read_ap_table
+from moon.subspaces.files import read_subspaces
 from morcnn import CheckedDOTADataset
 from morcnn.data.formats import text
 from morcnn.data.formats.dota import read_dota
 from morcnn.data.formats.dronevehicle import read_dronevehicle
 from morcnn.data.formats.hrsc import read_hrsc
 from morcnn.data.formats.robndbox import read_robndbox
-from morcnn.data.formats.subspaces import read_subspaces
 from morcnn.data.formats.vedai import read_vedai, read_vedai_combined
 from morcnn.data.formats.yolo import read_yolo
 from morcnn.data.labels import ClassTable, to_labels
 from morcnn.errors import DataError
 from morcnn.evaluation.figures import figure
-from morcnn.files import file_name
+from morcnn.system.files import file_name
 
 RUNS = int(os.environ.get("FUZZ_RUNS", 300))
 CLASSES = ClassTable(("car", "truck"))

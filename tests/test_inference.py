@@ -12,10 +12,10 @@ from mmengine.structures import InstanceData
 from rasterio.warp import transform
 
 from morcnn import Detector
+from morcnn.data.geometry import enclosing_boxes
 from morcnn.data.images import write_image
 from morcnn.data.scenes import paint, paired_scene
 from morcnn.errors import ConfigError, DataError
-from morcnn.geometry import enclosing_boxes
 
 
 @pytest.fixture(scope="module")
@@ -272,15 +272,10 @@ def test_onnx_nms_is_greedy_and_can_find_nothing():
     onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
     from helpers import random_boxes
 
-    from morcnn.inference.onnx_nms import nms_nodes
+    from morcnn.export.onnx_nms import nms_graph
     from morcnn.ops import rotated_nms
 
-    nodes, outputs = nms_nodes("b", "s", "l", 0.5, 0.1, 1000)
-    inputs = [
-        onnx.helper.make_tensor_value_info(*x)
-        for x in (("b", 1, [300, 5]), ("s", 1, [300]), ("l", 7, [300]))
-    ]
-    graph = onnx.helper.make_graph(nodes, "nms", inputs, outputs)
+    graph = nms_graph(0.5, 0.1, 1000)
     model = onnx.helper.make_model(
         graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8
     )
@@ -290,9 +285,11 @@ def test_onnx_nms_is_greedy_and_can_find_nothing():
         torch.linspace(1, 0.6, 300),
         torch.randint(2, (300,)),
     )
-    feed = {"b": boxes.numpy(), "s": scores.numpy(), "l": labels.numpy()}
+    feed = {
+        own.name: x.numpy() for own, x in zip(graph.input, (boxes, scores, labels), strict=True)
+    }
     assert (
         session.run(None, feed)[1].tolist()
         == scores[rotated_nms(boxes, scores, 0.1, labels)].tolist()
     )
-    assert session.run(None, feed | {"s": feed["s"] / 2})[0].shape == (0, 5)
+    assert session.run(None, feed | {"candidate_scores": scores.numpy() / 2})[0].shape == (0, 5)

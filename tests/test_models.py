@@ -2,16 +2,32 @@ import copy
 import json
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 import torch
-from helpers import batch, build_model, parameters_without_gradient, write
+import torch.nn.functional as F
+import torchvision
+from helpers import (
+    batch,
+    build_model,
+    parameters_without_gradient,
+    shapely_iou,
+    untrained_parameters,
+    write,
+)
+from mmengine import Config
+from mmengine.optim import OptimWrapper
+from mmengine.structures import InstanceData
 from mmrotate.registry import MODELS
+from mmrotate.structures.bbox import RotatedBoxes
 
 import morcnn
-from morcnn.engine.config import load_config, shipped_configs
+from morcnn.data.geometry import box_corners
+from morcnn.engine.config import class_names, load_config, nested_dicts, shipped_configs
 from morcnn.errors import ConfigError, WeightsError
 from morcnn.models.backbones.efg import edge_magnitude
-from morcnn.models.necks.fusion import Alignment
+from morcnn.models.necks.smff import Alignment
 from morcnn.weights.reading import local_copy, read_checkpoint
 
 SMALL = {"widths": [8, 16, 24, 32], "depths": [1, 1, 1, 1]}
@@ -23,29 +39,59 @@ PAPER_MILLIONS = {
     "hds-lsk-rfa_3x_dronevehicle": 47.73,
     "oriented-rcnn_lsk-s_1x_dronevehicle-infrared": 30.97,
 }
-_checked_models = set()
 
 
-@pytest.mark.parametrize("name", shipped_configs())
-def test_every_config_builds_and_trains_every_parameter(name):
+def distinct_models():
+    """One config for each model: many differ in their data or schedule alone."""
+    paths = sorted(shipped_configs().items(), key=lambda item: item[0] in PAPER_MILLIONS)
+    models = {}
+    for name, path in paths:
+        model = Config.fromfile(path).model
+        for head in nested_dicts(model):
+            head.pop("num_classes", None)
+        models[json.dumps(model, sort_keys=True)] = name
+    return sorted({*models.values(), *PAPER_MILLIONS})
+
+
+@pytest.mark.parametrize("name", distinct_models())
+def test_every_model_builds_is_fast_and_trains_every_parameter(name):
     cfg = load_config(name, {"model.precision": "float32"}, from_scratch=True)
-    model_text = json.dumps(cfg.model, sort_keys=True)
-    if model_text in _checked_models and name not in PAPER_MILLIONS:
-        return  # it differs from one above in its data or schedule alone
-    _checked_models.add(model_text)
-    stages = cfg.model.train_cfg.rcnn
-    for stage in stages if isinstance(stages, list) else [stages]:
-        stage.sampler.num = 8
+    cfg.model.train_cfg.rcnn.sampler.update(num=16, pos_fraction=0.5)
     cfg.model.train_cfg.rpn_proposal.max_per_img = 8
-    model = MODELS.build(cfg.model)
+    log = []
+    model = morcnn.accelerate(MODELS.build(cfg.model), log=log.append)
     if name in PAPER_MILLIONS:
         count = sum(p.numel() for key, p in model.named_parameters() if "supervision" not in key)
         assert count / 1e6 == pytest.approx(PAPER_MILLIONS[name], rel=0.005)
     channels = 6 if cfg.model.get("fusion") or cfg.model.data_preprocessor.get("modality") else 3
-    for counts in [2, 1], [0, 0]:
-        assert (
-            parameters_without_gradient(model, batch(counts, channels, (64, 64), classes=1)) == []
+    classes = len(class_names(cfg))
+    batches = (batch([8, 8], channels, (64, 64), classes) for _ in range(8))
+    # On so small an image, no RoI or sampled anchor reaches the coarse levels' own layers.
+    coarse = r"neck\.fpn_convs\.[123]\."
+    assert untrained_parameters(model, *batches, ignoring=coarse) == []
+    assert parameters_without_gradient(model, batch([0, 0], channels, (64, 64))) == []
+    assert len(log) == 1 and "the RoI head" in log[0]
+
+
+@pytest.mark.parametrize("name", ["morcnn_tiny_demo", "moon_tiny_demo"])
+def test_a_model_learns_to_find_what_it_is_shown(name):
+    model, data = build_model(name), batch([0, 0], 6 if "morcnn" in name else 3, (64, 64))
+    places = torch.tensor([[[20, 24, 30, 12, 0.6]], [[42, 38, 26, 14, -0.9]]])
+    for i, (image, sample) in enumerate(zip(data["inputs"], data["data_samples"], strict=True)):
+        mask = cv2.fillPoly(
+            np.zeros((64, 64), np.uint8), box_corners(places[i].numpy()).astype(int), 1
         )
+        image //= 8
+        image[i::3] += 200 * torch.from_numpy(mask)
+        sample.gt_instances = InstanceData(bboxes=RotatedBoxes(places[i]), labels=torch.tensor([i]))
+    wrapper = OptimWrapper(torch.optim.AdamW(model.parameters(), 2e-3))
+    for _ in range(60):
+        model.train_step(copy.deepcopy(data), wrapper)
+    with torch.no_grad():
+        for i, sample in enumerate(model.eval().test_step(data)):
+            best = sample.pred_instances[0]
+            assert best.labels == i and best.scores > 0.5
+            assert shapely_iou(best.bboxes, places[i]) > 0.6
 
 
 def test_lsk_s_has_the_official_size_and_names():
@@ -83,12 +129,40 @@ def test_edge_guidance_starts_silent_and_then_learns():
     assert all(join.weight.grad.any() for join in backbone.efg.joins)
 
 
-def test_smff_starts_at_a_usable_scale_and_follows_its_equation():
-    smff, (visible, infrared) = morcnn.SMFF(in_channels=[32]), torch.randn(2, 2, 32, 16, 16)
-    (fused,), level = smff([(visible, infrared)]), smff.levels[0]
+def test_smff_starts_at_a_usable_scale():
+    (fused,) = morcnn.SMFF(in_channels=[32])([torch.randn(2, 2, 32, 16, 16)])
     assert 0.2 < fused.std() < 2
-    attention = level.attend_visible(visible) + level.attend_infrared(infrared)
-    torch.testing.assert_close(fused, level.select(visible, infrared) * attention)
+
+
+def test_smff_follows_its_equations():
+    smff, pair = (
+        morcnn.SMFF(in_channels=[8], reduction=2).double(),
+        torch.randn(2, 2, 8, 9, 7).double(),
+    )
+    for parameter in smff.parameters():
+        parameter.data.normal_(0, 0.4)
+    weights = smff.levels[0].state_dict()
+
+    def conv(name, x, scale=1):
+        kernel = weights[f"{name}.weight"] * scale
+        return F.conv2d(x, kernel, weights.get(f"{name}.bias"), padding="same")
+
+    def mean_and_max(x):
+        return torch.stack([x.mean(1), x.amax(1)], 1)
+
+    aligned, attended = [], []
+    for name, x in zip(("visible", "infrared"), pair, strict=True):
+        offsets = conv(f"align_{name}.offset", x, 72**-0.5)
+        x = torchvision.ops.deform_conv2d(x, offsets, weights[f"align_{name}.weight"], padding=1)
+        aligned.append(x)
+        down, up = (weights[f"attend_{name}.channel.{i}.weight"].T for i in (0, 2))
+        logits = sum((pooled @ down).relu() @ up for pooled in (x.mean((2, 3)), x.amax((2, 3))))
+        x = x * logits.sigmoid()[..., None, None]
+        attended.append(x * conv(f"attend_{name}.spatial", mean_and_max(x)).sigmoid())
+    a, b = conv("select.conv1", aligned[0]), conv("select.conv2", aligned[1])
+    choice = conv("select.conv_squeeze", mean_and_max(torch.cat([a, b], 1))).sigmoid()
+    expected = conv("select.conv", a * choice[:, :1] + b * choice[:, 1:]) * sum(attended)
+    torch.testing.assert_close(smff([pair])[0], expected, atol=1e-5, rtol=1e-5)
 
 
 def test_rfa_changes_every_level_of_a_plain_pyramid():
@@ -160,16 +234,16 @@ def test_two_models_from_a_hub_do_not_share_a_cache_file(tmp_path, monkeypatch):
 
 
 def test_an_adam_step_moves_offsets_by_a_fraction_of_a_cell():
-    alignment, x = Alignment(256, 256), 3 * torch.randn(1, 256, 8, 8).relu()
+    alignment, x = Alignment(256), 3 * torch.randn(1, 256, 8, 8).relu()
     optimizer = torch.optim.AdamW(alignment.parameters(), lr=1e-3)
-    alignment(x, x).square().mean().backward()
+    alignment(x, alignment.offset(x)).square().mean().backward()
     optimizer.step()
     assert 0 < alignment.offset(x).abs().max() < 0.1
 
 
 def test_format_1_offsets_keep_their_size(tmp_path):
     plain, x = torch.nn.Conv2d(4, 18, 3, padding=1), torch.randn(1, 4, 5, 5)
-    alignment = Alignment(4, 4)
+    alignment = Alignment(4)
     model = torch.nn.ModuleDict({"level": torch.nn.ModuleDict({"align_visible": alignment})})
     state = {"weight": alignment.weight, **plain.state_dict(prefix="offset.")}
     torch.save({f"level.align_visible.{k}": v for k, v in state.items()}, tmp_path / "old.pth")

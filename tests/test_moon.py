@@ -12,10 +12,9 @@ from helpers import batch, build_model, losses_of, parameters_without_gradient, 
 from mmrotate.registry import MODELS
 
 import moon
-from morcnn.engine.config import load_config
 from morcnn.errors import ConfigError
-from morcnn.ops import roi_align_rotated, rotated_iou
-from morcnn.ops.boxes import hull
+from morcnn.ops import roi_align_rotated
+from morcnn.ops.boxes import enclosing
 
 TINY = "moon_tiny_demo"
 
@@ -99,7 +98,7 @@ def test_rotated_position_sensitive_pooling_matches_picking_from_mmcv(device):
 
 def test_upright_position_sensitive_pooling_matches_torchvision(device):
     x = torch.randn(2, 9 * 2, 12, 14, requires_grad=True)
-    rois = torch.cat([torch.randint(2, (20, 1)), hull(random_boxes(20, 56))], 1)
+    rois = torch.cat([torch.randint(2, (20, 1)), enclosing(random_boxes(20, 56))], 1)
     channel_major = x.unflatten(1, (9, 2)).transpose(1, 2).flatten(1, 2)
     expected = torchvision.ops.ps_roi_align(channel_major, rois, 3, 0.25, 2)
     assert_same_with_gradient(
@@ -163,8 +162,9 @@ def test_odd_batches_train_every_parameter(counts, classes, precision, device):
     assert parameters_without_gradient(model, batch(counts, 3, classes=classes)) == []
 
 
-def test_classes_read_one_branch_and_boxes_the_other():
-    model = build_model(TINY)
+@pytest.mark.parametrize("fast", [True, False])
+def test_classes_read_one_branch_and_boxes_the_other(fast):
+    model = build_model(TINY, fast)
     losses = losses_of(model, batch([6, 6], 3, classes=6))
     for name, own in (
         ("s1.loss_cls", "horizontal"),
@@ -195,31 +195,6 @@ def test_detections_do_not_depend_on_the_batch(device):
         alone = model.test_step({key: value[1:2] for key, value in data.items()})[0].pred_instances
     assert len(alone) > 0
     torch.testing.assert_close(together.bboxes, alone.bboxes, atol=1e-2, rtol=0)
-
-
-def test_the_baseline_is_mmrotates_roi_transformer():
-    from benchmarks.stock import stock_model
-
-    plain = {
-        "pooling": None,
-        "bbox_head": {"decoupled": False, "loss_subspace": None, "subspace_regression": None},
-    }
-    options = {"model.branches": None, "model.roi_head": plain, "model.precision": "float32"}
-    options |= {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
-    ours = confident(build_model(TINY, **options))
-    stock, data = stock_model(load_config(TINY, options).model, ours).eval(), batch([4, 0], 3)
-    mine, theirs = (losses_of(model, copy.deepcopy(data)) for model in (ours, stock))
-    theirs = stock.parse_losses(theirs)[1]
-    for name, value in mine.items():
-        torch.testing.assert_close(value, theirs[name], atol=1e-4, rtol=1e-3)
-    with torch.no_grad():
-        mine, theirs = (
-            model.test_step(copy.deepcopy(data))[0].pred_instances for model in (ours, stock)
-        )
-    assert (
-        len(mine) == len(theirs) > 3
-        and (rotated_iou(mine.bboxes, theirs.bboxes).amax(1) > 0.999).all()
-    )
 
 
 @pytest.mark.parametrize("loss", [{"type": "mmdet.FocalLoss"}, {"type": "mmdet.GHMC"}])

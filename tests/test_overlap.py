@@ -7,9 +7,9 @@ import torch
 from helpers import polygon, random_boxes, shapely_iou
 from shapely import MultiPoint
 
-from morcnn import geometry
+from morcnn.data import geometry
 from morcnn.ops import paired_iou, rotated_iou, rotated_nms
-from morcnn.ops.boxes import corners, hull
+from morcnn.ops.boxes import corners, enclosing
 from morcnn.ops.nms import survivors
 
 PI = math.pi
@@ -104,7 +104,7 @@ def test_nms_keeps_classes_apart_and_crossing_boxes(device):
 
 
 def test_batched_upright_nms_matches_mmcv(device):
-    boxes = hull(random_boxes(2 * 9000, 600)).view(2, -1, 4)
+    boxes = enclosing(random_boxes(2 * 9000, 600)).view(2, -1, 4)
     labels, valid = torch.randint(5, (2, 9000)), torch.rand(2, 9000) > 0.1
     keep = survivors(boxes.to(device), labels.to(device), valid.to(device), 0.7).cpu()
     for image in range(2):

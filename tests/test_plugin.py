@@ -5,27 +5,16 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
-from helpers import batch, losses_of, parameters_without_gradient, run, write
+from helpers import batch, example, losses_of, parameters_without_gradient, run, write
 from mmengine import Config
 from mmrotate.registry import MODELS
 
 import morcnn
 from benchmarks.stock import MMROTATE
 from morcnn.engine.config import drop_pretrained
-
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def example(page, name, folder):
-    """The config that a docs page prints under ``# name``."""
-    text = re.search(
-        rf"```python\n(# {re.escape(name)}\n.*?)```", (DOCS / page).read_text(), re.DOTALL
-    )[1]
-    return write(folder / name, text)
 
 
 @pytest.mark.parametrize(

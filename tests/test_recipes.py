@@ -11,22 +11,20 @@ from helpers import (
     build_model,
     instances,
     losses_of,
-    parameters_without_gradient,
     read_image,
     run,
+    untrained_parameters,
     write_noise,
 )
 from mmdet.structures import DetDataSample
-from mmengine.structures import InstanceData
 
 from morcnn import Detector, TwoStreamPhotometric, TwoStreamRandomDisplace
 from morcnn.data.labels import Labels
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import train
 from morcnn.errors import ConfigError
-from morcnn.models.heads.batches import Boxes
 from morcnn.models.modality_dropout import ModalityDropout, shows_anything
-from morcnn.models.necks.alignment_loss import alignment_loss
+from morcnn.models.necks.offset_experiment import offset_errors
 from morcnn.ops import deform_conv2d
 from morcnn.weights.reading import read_checkpoint
 
@@ -52,8 +50,7 @@ def robust(scenes, tmp_path_factory):
 
 def test_every_added_parameter_trains(device):
     model = build_model("morcnn_tiny_demo", **PLUS).to(device)
-    for _ in range(6):  # on a GPU, until the graph has been recorded and replayed
-        assert not parameters_without_gradient(model, batch([3, 0]))
+    assert untrained_parameters(model, *(batch([3, 0]) for _ in range(6))) == []
     assert "loss_alignment" in losses_of(model, batch([0, 0]))
 
 
@@ -80,7 +77,18 @@ def test_a_pair_that_keeps_one_stream_gets_its_labels():
     assert set(counts) == {1, 2, 3} and {len(sample.gt_instances) for sample in samples} == {1}
 
 
-def test_a_replayed_graph_reads_each_new_draw(device):
+def test_each_draw_goes_where_a_recorded_graph_would_read_it():
+    pair, dropout = torch.randn(40, 6, 2, 2), ModalityDropout(0.6)
+    maps, read_by_graph = ((torch.ones(40, 1, 1, 1),) * 2,), dropout._chosen(pair)
+    for _ in range(3):
+        before = read_by_graph.clone()
+        dropout.draw(pair, [DetDataSample()] * 40)
+        assert not torch.equal(read_by_graph, before)
+        assert torch.equal(torch.cat(dropout(maps, pair)[0], 1).flatten(1) > 0, read_by_graph)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_replayed_graph_reads_each_new_draw():
     models = [
         build_model("morcnn_tiny_demo", **{"model.modality_dropout": 0.9, "model.cuda_graphs": on})
         for on in (True, False)
@@ -91,10 +99,11 @@ def test_a_replayed_graph_reads_each_new_draw(device):
         values = []
         for model in models:
             torch.manual_seed(step)
-            losses = losses_of(model.to(device), copy.deepcopy(data))
+            losses = losses_of(model.cuda(), copy.deepcopy(data))
             model.parse_losses(losses)[0].backward()
             values.append(losses["loss_rpn_cls"].item())
         assert values[0] == pytest.approx(values[1], rel=1e-4)
+    assert models[0].extract_feat.graphs.recording and not models[1].extract_feat.graphs.recording
 
 
 def test_only_an_image_of_one_colour_is_blank():
@@ -179,7 +188,7 @@ def test_averaging_and_dropout_resume_exactly(robust, scenes, tmp_path):
 
 
 def boxes(*rows):
-    return Boxes.from_instances([InstanceData(bboxes=torch.tensor(rows).float().view(-1, 5))])
+    return torch.tensor(rows).float().view(-1, 5)
 
 
 def test_the_alignment_loss_is_zero_for_the_offsets_that_align():
@@ -189,16 +198,16 @@ def test_the_alignment_loss_is_zero_for_the_offsets_that_align():
     seen[0, 0, 6 // 4, 30 // 4] = 1
     aligned = deform_conv2d(seen, field, torch.nn.init.dirac_(torch.empty(1, 1, 3, 3)))
     assert aligned[0, 0, 10 // 4, 22 // 4] == 1
-    assert alignment_loss([field], 64, visible, infrared) == pytest.approx(0, abs=1e-6)
-    assert alignment_loss([0 * field], 64, visible, infrared) == pytest.approx(1.45)
+    assert offset_errors([field[0]], 64, visible, infrared).item() == pytest.approx(0, abs=1e-6)
+    assert offset_errors([0 * field[0]], 64, visible, infrared).item() == pytest.approx(1.45)
     for others in boxes(), boxes([22, 24, 30, 14, 0.3]):  # none; one parked alongside
-        assert alignment_loss([field], 64, others, infrared) == 0
+        assert len(offset_errors([field[0]], 64, others, infrared)) == 0
 
 
 def test_the_alignment_loss_reads_the_offsets_on_the_object():
     infrared, field = boxes([46, 10, 8, 8, 0]), torch.ones(1, 18, 8, 16)
     field[..., 2, 10:13] = 0
-    assert alignment_loss([field], 64, infrared, infrared) == pytest.approx(0, abs=1e-6)
+    assert offset_errors([field[0]], 64, infrared, infrared).item() == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("label_set", ["infrared", "visible", "cmlf"])

@@ -5,7 +5,7 @@ import pytest
 from helpers import run, write, write_noise
 
 from morcnn.engine.config import load_config, shipped_configs
-from morcnn.tables import TABLES, Table
+from morcnn.evaluation.paper_tables import TABLES, Table
 
 BRIEFLY = "--cfg-options", "train_cfg.max_epochs=1"
 
@@ -16,9 +16,7 @@ def test_every_row_is_a_shipped_config_and_in_the_docs():
         section = page.partition(f"morcnn reproduce {name} ")[2].partition("morcnn reproduce")[0]
         for config, figure in table.rows.items():
             assert config in shipped_configs()
-            assert (
-                f"| `{config}` | {f'{figure:g}' if figure else 'none'} | not yet run |" in section
-            )
+            assert f"| `{config}` | {f'{figure:g}' if figure else 'none'} |" in section
 
 
 @pytest.fixture

@@ -19,12 +19,12 @@ from test_survival import STORED, AtStep, spoil
 
 import moon
 import morcnn
-from morcnn import files
 from morcnn.data.images import write_image
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import train
-from morcnn.engine.weights import load_weights
 from morcnn.errors import ConfigError, DataError, Interrupted, WeightsError
+from morcnn.system import files
+from morcnn.weights.fitting import load_weights
 from morcnn.weights.reading import read_checkpoint
 
 MICRO = STORED / "micro_morcnn.py"

@@ -5,20 +5,25 @@ import copy
 import pytest
 import torch
 from helpers import batch, build_model, losses_of
+from mmdet.models.backbones import ResNet
 from mmdet.models.necks import FPN
 from torch import nn
 
-from morcnn.models import cpu_convolution
-from morcnn.models.layers import DepthwiseConv, MapDropout
+from morcnn import accelerate
+from morcnn.fast import cpu_convolution
+from morcnn.fast.graphs import recorded_state
+from morcnn.fast.layers import DilatedDepthwise, MapDropout, TopDown
+from morcnn.fast.takeover import Unsupported
 from morcnn.models.necks.pyramid import Pyramid
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.mark.parametrize("size", [(1, 2), (9, 12), (20, 16)])
-@pytest.mark.parametrize(("kernel", "dilation"), [(7, 3), (5, 1), (3, 1)])
+@pytest.mark.parametrize(("kernel", "dilation"), [(7, 3), (5, 2), (3, 1)])
 def test_depthwise_convolution(size, kernel, dilation, device):
-    conv = DepthwiseConv(24, kernel, dilation).to(device)
+    conv = nn.Conv2d(24, 24, kernel, 1, dilation * (kernel // 2), dilation, 24, device=device)
+    DilatedDepthwise(None, conv).install()
     x = (
         torch.randn(2, 24, *size, device=device)
         .to(memory_format=torch.channels_last)
@@ -33,7 +38,8 @@ def test_depthwise_convolution(size, kernel, dilation, device):
 
 
 def test_dropout_keeps_its_share_and_follows_the_seed():
-    x, dropout = torch.ones(2, 30, 50, 50, requires_grad=True), MapDropout(0.1)
+    x, dropout = torch.ones(2, 30, 50, 50, requires_grad=True), nn.Dropout(0.1)
+    MapDropout(None, dropout).install()
     torch.manual_seed(1)
     y = dropout(x)
     assert (y == 0).float().mean() == pytest.approx(0.1, abs=0.005)
@@ -48,7 +54,7 @@ def test_bfloat16_losses_are_float32_and_close(device):
     everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
     model, data = build_model("morcnn_tiny_demo", **everything).to(device), batch([4, 2])
     exact = losses_of(model, copy.deepcopy(data))
-    model.precision = "bfloat16"
+    accelerate(model, precision="bfloat16")
     low = losses_of(model, data)
     for name in "loss_rpn_cls", "loss_rpn_bbox", "loss_cls":
         assert not torch.equal(low[name], exact[name])
@@ -61,24 +67,38 @@ def test_graphs_give_the_eager_gradients_statistics_and_detections(monkeypatch):
     everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
     graphed = build_model("morcnn_tiny_demo", **everything).cuda()
     eager = copy.deepcopy(graphed)
-    eager.cuda_graphs = False
+    accelerate(eager, cuda_graphs=False)
     for step in range(7):  # gradients accumulate, and two losses may await one backward pass
         batches = [batch([step, 3]) for _ in range(1 + (step == 5))]
         for model in graphed, eager:
             sum(
                 model.parse_losses(losses_of(model, copy.deepcopy(b)))[0] for b in batches
             ).backward()
-    assert graphed._graphs.recording
+    assert graphed.extract_feat.graphs.recording
     for (name, p), q in zip(graphed.named_parameters(), eager.parameters(), strict=True):
         assert (p.grad - q.grad).norm() <= 0.01 * q.grad.norm() + 1e-4, name
     torch.testing.assert_close(graphed.state_dict(), eager.state_dict())
     with torch.no_grad():
         for _ in range(9):
-            images = torch.randn(1, 6, 64, 64, device="cuda")
-            torch.testing.assert_close(
-                graphed.eval()(images, mode="tensor"), eager.eval()(images, mode="tensor")
-            )
-    assert graphed._graphs.recording
+            data = batch([0])
+            found = (model.eval().test_step(copy.deepcopy(data))[0] for model in (graphed, eager))
+            torch.testing.assert_close(*(sample.pred_instances.scores[:5] for sample in found))
+    assert graphed.extract_feat.graphs.recording
+
+
+def test_graphs_step_aside_for_what_a_replay_would_skip():
+    backbone = ResNet(18, base_channels=4)
+    recorded = recorded_state([backbone])
+    assert recorded_state([backbone]) == recorded
+    backbone.layer3[0].bn1.eval()
+    assert recorded_state([backbone]) != recorded
+    with (
+        backbone.layer2[1].conv1.register_forward_hook(print),
+        pytest.raises(Unsupported, match="hook"),
+    ):
+        recorded_state([backbone])
+    with pytest.raises(Unsupported, match="with_cp"):
+        recorded_state([ResNet(18, base_channels=4, with_cp=True)])
 
 
 def test_pyramid_is_mmdets_fpn():
@@ -86,7 +106,8 @@ def test_pyramid_is_mmdets_fpn():
         Pyramid([4, 6, 8], 5, 5),
         [torch.randn(1, c, s, s + 1) for c, s in ((4, 19), (6, 10), (8, 5))],
     )
-    torch.testing.assert_close(pyramid(maps), FPN.forward(pyramid, maps))
+    TopDown(None, pyramid).install()
+    torch.testing.assert_close(tuple(pyramid(maps)), FPN.forward(pyramid, maps))
 
 
 @pytest.mark.parametrize(("stride", "bias"), [(1, True), (2, False)])

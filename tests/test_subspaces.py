@@ -4,7 +4,7 @@ from helpers import write
 
 from moon.subspaces import division, statistics
 from moon.subspaces.ap_table import read_ap_table
-from morcnn.data.formats.subspaces import read_subspaces, write_subspaces
+from moon.subspaces.files import read_subspaces, write_subspaces
 from morcnn.data.labels import Labels
 from morcnn.errors import ConfigError, DataError
 

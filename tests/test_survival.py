@@ -18,7 +18,7 @@ from mmengine.hooks import Hook
 
 import morcnn
 from moon.scenes import write_dota
-from morcnn.data.formats.subspaces import read_subspaces
+from moon.subspaces.files import read_subspaces
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import train
 from morcnn.errors import Interrupted, TrainingError, WeightsError

@@ -15,12 +15,12 @@ import morcnn
 from moon.scenes import KINDS, write_dota
 from morcnn.cli import main
 from morcnn.data import tile_images
+from morcnn.data.geometry import box_corners
 from morcnn.data.tiles import Tile, tile_origins
 from morcnn.engine.config import load_config
 from morcnn.errors import ConfigError, DataError
 from morcnn.evaluation.average_precision import Detections
 from morcnn.evaluation.merging import merge_detections
-from morcnn.geometry import box_corners
 from morcnn.ops import rotated_nms
 
 SMALL = "--size", "128", "--overlap", "48"

@@ -17,8 +17,8 @@ from benchmarks.ablations import report
 from benchmarks.ablations.runs import Study
 from benchmarks.ablations.variants import SCREENING, STUDY, TRIALS, VARIANTS
 from morcnn.engine.process import tune_process
-from morcnn.files import write_json, write_text
-from morcnn.parallel import parallel_map
+from morcnn.system.files import write_json, write_text
+from morcnn.system.parallel import parallel_map
 
 ROOT = Path(__file__).parents[2]
 RESULTS, PAGE = ROOT / "benchmarks" / "results", ROOT / "docs" / "ablations.md"

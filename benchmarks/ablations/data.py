@@ -9,11 +9,11 @@ import numpy as np
 from benchmarks.ablations.scenes import Scene, long_tailed_scene, paired_scene
 from morcnn.data.datasets.vedai import TwoStreamVEDAIDataset
 from morcnn.data.formats.dota import TextRow, format_dota
+from morcnn.data.geometry import box_corners
 from morcnn.data.images import unstacked, write_image
 from morcnn.data.inputs.scene import open_scene
-from morcnn.files import write_text
-from morcnn.geometry import box_corners
-from morcnn.modalities import MODALITIES
+from morcnn.data.modalities import MODALITIES
+from morcnn.system.files import write_text
 
 SPLITS = {"train": 800, "val": 300, "test": 400}
 _CROP = 64

@@ -25,7 +25,6 @@ def offset_fit(detector: Detector, scenes: Sequence[Scene]) -> dict[str, float]:
         align.offset.register_forward_hook(lambda _, __, made, kept=kept: kept.append(made))
         for align, kept in zip(aligners, fields, strict=True)
     ]
-    detector.model.cuda_graphs = False
     detect(detector, scenes)
     for hook in hooks:
         hook.remove()

@@ -7,8 +7,8 @@ from statistics import fmean
 
 from benchmarks.ablations.screening import effects
 from benchmarks.ablations.variants import CANDIDATES, DISPLACEMENTS, SCREENING, STUDY, TRIALS
+from morcnn.data.modalities import MODALITIES
 from morcnn.evaluation.figures import figure
-from morcnn.modalities import MODALITIES
 
 Results = Mapping[str, Sequence[Mapping[str, float]]]
 """For each variant, the measures of each seed."""

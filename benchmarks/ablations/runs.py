@@ -15,12 +15,12 @@ from benchmarks.ablations import data, scenes
 from benchmarks.ablations.offsets import offset_fit
 from benchmarks.ablations.scoring import class_aps
 from benchmarks.ablations.variants import DISPLACEMENTS, VARIANTS
+from morcnn.data.modalities import MODALITIES
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import WEIGHTS_NAME, train
-from morcnn.files import write_json
 from morcnn.inference.detector import Detector
-from morcnn.modalities import MODALITIES
 from morcnn.models.necks.fusion import SMFF
+from morcnn.system.files import write_json
 
 Measures = dict[str, float]
 _VEDAI_CROPS = 1200

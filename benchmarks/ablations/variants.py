@@ -66,9 +66,7 @@ LSK = {
     "drop_path": 0.0,
 }
 NO_SMS: Options = {"model.roi_head.stream_channels": None}
-NO_SMFF: Options = {
-    "model.fusion": {"_delete_": True, "type": "ConcatFusion", "in_channels": LSK["widths"]}
-}
+NO_SMFF: Options = {"model.fusion": {"_delete_": True, "type": "ConcatFusion"}}
 NO_RFA: Options = {"model.neck.type": "mmdet.FPN"}
 NO_EFG: Options = {"model.backbone.efg": False}
 NO_SUBSPACES: Options = {f"{_HEAD}.loss_subspace": None, f"{_HEAD}.subspace_regression": None}
@@ -116,7 +114,7 @@ CANDIDATES: dict[str, dict[str, Options]] = {
     "moon": {
         **_FOR_BOTH,
         "rotation": {"rotate": {"type": "TwoStreamPolyRandomRotate"}},
-        "LSK backbone": {"model.backbone": LSK, "model.neck.in_channels": LSK["widths"]},
+        "LSK backbone": {"model.backbone": LSK},
         "ordinary RoI align": {"model.roi_head.pooling": None},
         "subspace loss x5": {f"{_HEAD}.loss_subspace.loss_weight": 0.1},
         "no subspace regression": {f"{_HEAD}.subspace_regression": None},

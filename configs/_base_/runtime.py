@@ -1,7 +1,7 @@
 _base_ = "mmrotate::_base_/default_runtime.py"
 
 custom_imports = dict(imports=["morcnn"])
-default_hooks = dict(checkpoint=dict(max_keep_ckpts=3))
+default_hooks = dict(checkpoint=dict(max_keep_ckpts=3), accelerate=dict(type="AccelerateHook"))
 val_cfg = dict(type="ValLoop")
 test_cfg = dict(type="TestLoop")
 auto_scale_lr = dict(enable=False, base_batch_size=2)

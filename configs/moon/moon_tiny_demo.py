@@ -1,59 +1,33 @@
-# Every module of MOON, small enough to learn the demo's generated scenes on two CPU cores.
-_base_ = "moon_r50_1x_dota.py"
+# The tiny model on the demo's generated scenes.
+_base_ = [
+    "../_base_/models/moon_tiny.py",
+    "../_base_/datasets/generated-tiles.py",
+    "../_base_/schedules/adamw_short.py",
+    "../_base_/runtime.py",
+]
 
-classes = ["small-vehicle", "large-vehicle", "ship", "tennis-court", "swimming-pool", "bridge"]
+custom_imports = dict(imports=["moon"])
+classes = _base_.dataset.classes
 subspaces = [
     ["small-vehicle", "large-vehicle"],
     ["ship", "bridge"],
     ["tennis-court", "swimming-pool"],
 ]
-widths = [16, 32, 48, 64]
-width = 32
 proposals = dict(nms_pre=300, max_per_img=150)
-box_head = dict(num_classes=len(classes), in_channels=width, fc_out_channels=128, roi_feat_size=5)
 
 model = dict(
-    backbone=dict(
-        _delete_=True,
-        type="LSKBackbone",
-        widths=widths,
-        depths=[1, 1, 1, 1],
-        mlp_ratios=[2, 2, 2, 2],
-        dropout=0.0,
-        drop_path=0.0,
-    ),
-    neck=dict(in_channels=widths, out_channels=width),
-    branches=dict(channels=width, width=16),
-    rpn_head=dict(in_channels=width, feat_channels=width, anchor_generator=dict(scales=[6])),
+    rpn_head=dict(anchor_generator=dict(scales=[6])),
     roi_head=dict(
-        bbox_roi_extractor=dict(
-            out_channels=width, roi_layer=dict(output_size=5, sampling_ratio=1)
-        ),
-        pooling=dict(in_channels=width, output_size=5),
-        roi_learner=box_head,
-        bbox_head=dict(**box_head, classes=classes, subspaces=subspaces),
+        roi_learner=dict(num_classes=len(classes)),
+        bbox_head=dict(num_classes=len(classes), classes=classes, subspaces=subspaces),
     ),
     train_cfg=dict(
-        rpn=dict(allowed_border=-1, sampler=dict(num=128)),
-        rpn_proposal=proposals,
-        rcnn=dict(sampler=dict(num=64, pos_fraction=0.5)),
+        rpn=dict(sampler=dict(num=128)), rpn_proposal=proposals, rcnn=dict(sampler=dict(num=64))
     ),
     test_cfg=dict(rpn=proposals),
 )
-
-train_dataloader = dict(batch_size=4, dataset=dict(classes=classes))
-test_dataloader = dict(batch_size=4, dataset=dict(classes=classes, split="test"))
-val_dataloader = val_evaluator = val_cfg = None
-_base_.train_dataloader.dataset.pipeline[2].scale = (160, 128)
-_base_.test_dataloader.dataset.pipeline[1].scale = (160, 128)
-
 train_cfg = dict(max_epochs=5)
-optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type="AdamW", lr=3e-3, weight_decay=0.05),
-    clip_grad=dict(max_norm=10),
-)
-param_scheduler = [
-    dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=30),
-    dict(type="CosineAnnealingLR", eta_min_ratio=0.02, convert_to_iter_based=True),
-]
+train_dataloader = test_dataloader = dict(batch_size=4)
+val_dataloader = val_evaluator = val_cfg = None
+optim_wrapper = dict(optimizer=dict(lr=3e-3))
 auto_scale_lr = dict(base_batch_size=4)

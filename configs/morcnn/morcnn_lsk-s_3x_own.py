@@ -1,7 +1,7 @@
 # A base for your own pairs: see docs/own-data.md.
-_base_ = "morcnn_lsk-s_3x_dronevehicle.py"
-
-dataset = dict(type="TwoStreamDataset", data_root="data/own", classes=["object"], holdout=0.2)
-train_dataloader = dict(dataset=dataset)
-val_dataloader = dict(dataset=dataset)
-test_dataloader = dict(dataset=dataset)
+_base_ = [
+    "../_base_/models/morcnn_lsk-s.py",
+    "../_base_/datasets/own.py",
+    "../_base_/schedules/adamw_3x.py",
+    "../_base_/runtime.py",
+]

@@ -1,6 +1,5 @@
 _base_ = "morcnn_lsk-s_3x_dronevehicle.py"
 
-widths = [96, 192, 384, 768]
 pretrained = "https://github.com/SwinTransformer/storage/releases/download/v1.0.0/swin_small_patch4_window7_224.pth"
 
 model = dict(
@@ -15,7 +14,4 @@ model = dict(
         ),
         init_cfg=dict(type="Pretrained", checkpoint=pretrained),
     ),
-    fusion=dict(in_channels=widths),
-    neck=dict(in_channels=widths),
-    roi_head=dict(stream_channels=widths),
 )

@@ -9,10 +9,8 @@ from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 from moon.subspaces.division import subspace_of_each_class
-from morcnn.data.formats.subspaces import read_subspaces
+from moon.subspaces.files import read_subspaces
 from morcnn.errors import ConfigError
-from morcnn.models.heads.batches import take
-from morcnn.models.heads.roi import class_scores
 
 _EMBEDDING = 128
 
@@ -31,6 +29,18 @@ class SubspaceBBoxHead(ConvFCBBoxHead):
         **head: options of mmdet's BBoxHead.
     """
 
+    relates_rois = True
+    training_only = ("supervision",)
+    meaning_keys = ("subspaces",)
+
+    @staticmethod
+    def complete_config(cfg: dict[str, Any], classes: Sequence[str]) -> None:
+        """Fill in the data set's classes, and a subspace file's content, so that weights need no file."""
+        if cfg.get("subspaces"):
+            cfg["classes"] = list(classes)
+            if isinstance(cfg["subspaces"], str):
+                cfg["subspaces"] = read_subspaces(cfg["subspaces"])
+
     def __init__(
         self,
         *,
@@ -44,6 +54,7 @@ class SubspaceBBoxHead(ConvFCBBoxHead):
         layers = {"num_cls_fcs": 2, "num_reg_fcs": 2} if decoupled else {"num_shared_fcs": 2}
         super().__init__(**layers, **head)
         self.supervision = self.express = None
+        self._horizontal: Tensor | None = None
         if not (loss_subspace or subspace_regression):
             return
         if not subspaces or len(classes) != self.num_classes:
@@ -77,47 +88,56 @@ class SubspaceBBoxHead(ConvFCBBoxHead):
             own = through(self.shared_fcs, for_regression.flatten(1))
         return through(self.cls_fcs, shared), through(self.reg_fcs, own)
 
-    def _subspace_losses(self, horizontal: Tensor, labels: Tensor | None) -> dict[str, Tensor]:
-        if self.supervision is None or labels is None:
-            return {}
-        labels = labels.flatten()
-        positive = (labels >= 0) & (labels < self.num_classes)
-        subspaces = torch.where(positive, self.subspace_of[labels * positive], -1)
-        return {
-            "loss_subspace": self.supervision["loss"](
-                self.supervision["embed"](horizontal), subspaces
-            )
-        }
+    def _regress_by_subspace(
+        self,
+        logits: Tensor,
+        horizontal: Tensor,
+        oriented: Tensor,
+        counts: Sequence[int],
+        valid: Tensor | None,
+    ) -> Tensor:
+        assert self.express is not None
+        logits = logits.detach().float()
+        scores = (
+            self.loss_cls.get_activation(logits) if self.custom_cls_channels else logits.softmax(1)
+        )
+        subspaces = (scores[:, :-1, None] * self.members).sum(1).argmax(1)
+        groups = subspaces if valid is None else torch.where(valid, subspaces, -1)
+        # Detached: the box loss must not reach back into the branch for classes.
+        images = (x[None].split(list(counts), 1) for x in (oriented, horizontal.detach(), groups))
+        rebuilt = torch.cat([self.express(*own)[0] for own in zip(*images, strict=True)])
+        deltas = self.fc_reg(rebuilt).unflatten(1, (self.members.shape[1], -1))
+        return deltas.gather(1, subspaces[:, None, None].expand(-1, 1, deltas.shape[2]))[:, 0]
 
-    def batch_forward(
-        self, pooled: Tensor, valid: Tensor, labels: Tensor | None, for_regression: Tensor | None
-    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        """See ``morcnn.models.heads.roi.run_box_head``."""
-        horizontal, oriented = self._towers(pooled, for_regression)
+    def forward(
+        self,
+        x: Tensor,
+        counts: Sequence[int] | None = None,
+        valid: Tensor | None = None,
+        for_regression: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """See ``run_box_head``. ``for_regression`` is the same RoIs' features from another branch."""
+        horizontal, oriented = self._towers(x, for_regression)
         logits = self.fc_cls(horizontal)
+        # mmdet's RoI heads hand `loss` the outputs alone, so the features wait here for it.
+        self._horizontal = horizontal if self.supervision and self.training else None
         if self.express is None:
-            deltas = self.fc_reg(oriented)
-        else:
-            likelihood = (class_scores(self, logits.detach())[..., None] * self.members).sum(1)
-            subspaces = likelihood.argmax(1, keepdim=True)  # (B·K, 1)
-            # Detached: the box loss must not reach back into the branch for classes.
-            guide, oriented = (x.unflatten(0, valid.shape) for x in (horizontal.detach(), oriented))
-            oriented = self.express(
-                oriented, guide, torch.where(valid, subspaces.view_as(valid), -1)
-            )
-            deltas = self.fc_reg(oriented.flatten(0, 1)).unflatten(1, (self.members.shape[1], -1))
-            deltas = take(deltas, subspaces)[:, 0]
-        return logits, deltas, self._subspace_losses(horizontal, labels)
-
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        if self.express is not None:
+            return logits, self.fc_reg(oriented)
+        if counts is None:
             raise ConfigError(
                 "subspace_regression needs MOONRoIHead or SMSRoIHead; set it to None here."
             )
-        horizontal, oriented = self._towers(x, None)
-        # mmdet's RoI heads hand `loss` the outputs alone, so the features wait here for it.
-        self._horizontal = horizontal if self.training else None
-        return self.fc_cls(horizontal), self.fc_reg(oriented)
+        return logits, self._regress_by_subspace(logits, horizontal, oriented, counts or [0], valid)
+
+    def subspace_losses(self, labels: Tensor) -> dict[str, Tensor]:
+        """Of the RoIs of the last forward pass, given their classes."""
+        horizontal, self._horizontal = self._horizontal, None
+        if horizontal is None or self.supervision is None:
+            return {}
+        positive = (labels >= 0) & (labels < self.num_classes)
+        subspaces = torch.where(positive, self.subspace_of[labels * positive], -1)
+        embeddings = self.supervision["embed"](horizontal.float())
+        return {"loss_subspace": self.supervision["loss"](embeddings, subspaces)}
 
     def loss(
         self,
@@ -129,5 +149,4 @@ class SubspaceBBoxHead(ConvFCBBoxHead):
         **kwargs: Any,
     ) -> dict[str, Tensor]:
         losses = super().loss(cls_score, bbox_pred, rois, labels, *args, **kwargs)
-        horizontal, self._horizontal = self._horizontal, None
-        return losses if horizontal is None else losses | self._subspace_losses(horizontal, labels)
+        return losses | self.subspace_losses(labels)

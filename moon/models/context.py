@@ -7,6 +7,7 @@ from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 from moon.models.convolutions import AsymmetricConv
+from morcnn.models.feature_maps import FeatureMaps, side_maps
 from morcnn.models.necks.pyramid import Pyramid
 
 
@@ -55,4 +56,4 @@ class ContextFPN(Pyramid):
         c2, c3, c4, *rest = inputs
         if self.gate:  # doubled, so that it starts near 1
             c3 = c3 * (2 * self.gate(c4.mean((2, 3))))[:, :, None, None]
-        return super().forward((c2, c3, c4, *rest))
+        return super().forward(FeatureMaps((c2, c3, c4, *rest), side_maps(inputs)))

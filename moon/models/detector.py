@@ -2,23 +2,22 @@
 
 from typing import Any
 
-import torch
+from mmdet.models.detectors import TwoStageDetector
 from mmrotate.registry import MODELS
 from torch import Tensor
 
-from morcnn.models.detector import BatchedDetector
+from morcnn.models.detectors import DetectorMixin
+from morcnn.models.feature_maps import FeatureMaps
 
 
 @MODELS.register_module()
-class MOON(BatchedDetector):
+class MOON(DetectorMixin, TwoStageDetector):
     """RoI Transformer. The RPN reads the pyramid, and the RoI head the ``branches`` made from it."""
 
     def __init__(self, *, branches: dict[str, Any] | None = None, **parts: Any) -> None:
         super().__init__(**parts)
-        self.branches = (
-            MODELS.build(branches).to(memory_format=torch.channels_last) if branches else None
-        )
+        self.branches = MODELS.build(branches) if branches else None
 
-    def features(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
-        pyramid = self.neck(self.backbone(images))
-        return pyramid, self.branches(pyramid) if self.branches else ()
+    def extract_feat(self, batch_inputs: Tensor) -> FeatureMaps:
+        pyramid = super().extract_feat(batch_inputs)
+        return FeatureMaps(pyramid, self.branches(pyramid) if self.branches else ())

@@ -27,7 +27,8 @@ from morcnn.cli import (
     test,
     train,
 )
-from morcnn.errors import Interrupted, MorcnnError
+from morcnn.errors import Interrupted, MorcnnError, SetupError
+from morcnn.system.user_code import users_traceback
 
 COMMANDS = {
     "demo": demo,
@@ -45,6 +46,7 @@ COMMANDS = {
 _USERS_TO_MEND = re.compile(
     r"unexpected keyword argument|is not in the .* registry|out of memory|DataLoader worker \(pid"
 )
+_NO_CPU_KERNEL = re.compile(r"(\w+?)(?:_impl)?: implementation for device cpu not found")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -90,10 +92,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"\nmorcnn: {str(stop) or 'Stopped.'}", file=sys.stderr)
         return 128 + getattr(stop, "signal", 2)
     except Exception as error:
+        if operator := _NO_CPU_KERNEL.search(str(error)):
+            error = SetupError(f"This model needs a GPU: mmcv has no {operator[1]} for a CPU.")
         expected = isinstance(error, MorcnnError | OSError) or _USERS_TO_MEND.search(str(error))
         if not expected or os.environ.get("MORCNN_DEBUG"):
             raise
         # torch puts a loader worker's traceback in front of its message.
         message = str(error).rpartition(f"{type(error).__name__}: ")[2]
-        print(f"morcnn: error: {message.strip()}", file=sys.stderr)
+        print(f"{users_traceback(error)}morcnn: error: {message.strip()}", file=sys.stderr)
         return 1

@@ -43,7 +43,7 @@ def _draw_samples(dataset: Any, count: int, out: Path) -> None:
 
     from morcnn.data.images import write_image
     from morcnn.evaluation.drawing import draw_boxes
-    from morcnn.files import file_name
+    from morcnn.system.files import file_name
 
     np.random.seed(0)
     for i in np.random.permutation(len(dataset))[:count]:
@@ -83,7 +83,19 @@ def _overlaps(cfg: Any) -> tuple[list[str], bool]:
     return lines, not all(dropped for _, dropped in copies)
 
 
+def _require_our_datasets(cfg: Any) -> None:
+    from morcnn.engine.config import LOADERS, checked_datasets, dataset_configs
+
+    ours = [node for loader in LOADERS for node, _ in checked_datasets(cfg, loader)]
+    if others := [node for node in dataset_configs(cfg) if node not in ours]:
+        raise ConfigError(
+            f"check-data supports morcnn's data sets, not {others[0]['type']}. CheckedDOTADataset "
+            "reads DOTA's layout: morcnn check-data moon_r50_1x_dota --data-root DIR"
+        )
+
+
 def run(args: argparse.Namespace) -> int:
+    _require_our_datasets(options.config_from(args))
     cfg = options.config_from(args, skip_bad=True)
     from mmengine.logging import MMLogger
 
@@ -91,7 +103,7 @@ def run(args: argparse.Namespace) -> int:
     from morcnn.engine.config import LOADERS, build_dataset, dataset_configs
     from morcnn.engine.inputs import read_as, stated_input
     from morcnn.engine.splits import SCORING_LOADERS, check_objects
-    from morcnn.files import write_json
+    from morcnn.system.files import write_json
 
     MMLogger.get_instance(f"check-data-{id(args)}", log_level="WARNING")  # the report says it all
     out, reports = args.out or Path(cfg.work_dir, "check-data"), {}

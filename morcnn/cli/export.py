@@ -3,10 +3,9 @@
 import argparse
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-import morcnn
-from morcnn.errors import ConfigError, MissingFolder, SetupError
+from morcnn.cli import options
+from morcnn.errors import ConfigError, SetupError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,31 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--least-score", type=float, default=0.25, metavar="S", help="for ONNX; default: 0.25"
     )
-
-
-def _description(args: argparse.Namespace) -> dict[str, Any]:
-    """The config gives the model. The input is the one that the weights store, if they do."""
-    from morcnn.data.inputs.description import InputDescription
-    from morcnn.data.inputs.measure import measure_inputs
-    from morcnn.engine.config import build_dataset, class_names, load_config
-    from morcnn.engine.inputs import stated_input, with_network_scale
-    from morcnn.engine.weights import describe_model
-    from morcnn.weights.reading import read_checkpoint
-
-    cfg = load_config(args.config, data_root=args.data_root)
-    if stored := read_checkpoint(args.weights)["description"]:
-        trained = InputDescription.from_dict(stored["input"])
-        return describe_model(cfg, class_names(cfg), trained, stored["trained_on"])
-    try:
-        inputs = with_network_scale(measure_inputs(build_dataset(cfg, "train_dataloader")), cfg)
-    except (MissingFolder, ConfigError, OSError):
-        if args.data_root:
-            raise
-        print(
-            "The training images are not at hand (--data-root), so their size is taken to be the scale."
-        )
-        inputs = stated_input(cfg)
-    return describe_model(cfg, class_names(cfg), inputs)
+    options.add_import_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -62,16 +37,18 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError(f"{out} exists. Choose another --out, or add --overwrite.")
     if out.suffix == ".onnx" and not find_spec("onnxscript"):
         raise SetupError("ONNX export needs one more package: pip install onnxscript")
-    morcnn.register()
-    from morcnn.engine.weights import save_weights
+    options.load_framework(args)
+    from morcnn.engine.describing import describe_by_config
     from morcnn.inference.loading import load_model
+    from morcnn.weights.writing import save_weights
 
-    model, description = load_model(args.weights, _description(args) if args.config else None)
+    given = describe_by_config(args.weights, args.config, args.data_root) if args.config else None
+    model, description = load_model(args.weights, given)
     if out.suffix == ".onnx":
-        from morcnn.inference.onnx_export import export_onnx
+        from morcnn.export.onnx_model import export_onnx
 
         width, height = export_onnx(model, description, out, args.size, args.least_score)
         print(f"Wrote {out}, for inputs of {width}x{height} pixels")
     else:
-        save_weights(out, model.state_dict(), description)
+        save_weights(out, model, description)
         print(f"Wrote {out}")

@@ -1,12 +1,14 @@
 """The arguments that several commands share."""
 
 import argparse
+import importlib
 import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import morcnn
 from morcnn.errors import ConfigError
+from morcnn.system.user_code import import_modules
 
 if TYPE_CHECKING:
     from mmengine import Config
@@ -29,14 +31,35 @@ def add_override_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_precision_argument(parser: argparse.ArgumentParser) -> None:
+def add_speed_arguments(parser: argparse.ArgumentParser) -> None:
     text = "default: auto, which is bfloat16 where the device has it"
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], help=text)
+    parser.add_argument(
+        "--no-fast", action="store_true", help="run the model's own code alone, in float32"
+    )
+
+
+def add_import_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="your own code, which registers parts that the weights name",
+    )
+
+
+def load_framework(args: argparse.Namespace) -> None:
+    """Register morcnn's parts, MOON's and the user's."""
+    morcnn.register()
+    importlib.import_module("moon")
+    import_modules(vars(args).get("imports", ()))
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
-    add_precision_argument(parser)
+    add_speed_arguments(parser)
     parser.add_argument(
         "--work-dir", metavar="DIR", help="for logs and results (default: work_dirs/CONFIG)"
     )
@@ -80,10 +103,11 @@ def add_folds_argument(parser: argparse.ArgumentParser) -> None:
 
 def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
     """Load the framework and the config, and apply whichever of the arguments above ``args`` has."""
-    morcnn.register()
+    load_framework(args)
     from mmengine import DictAction
 
     from morcnn.engine.config import load_config
+    from morcnn.engine.fast_hook import fast_settings
     from morcnn.engine.process import tune_process, use_amp
 
     tune_process()
@@ -95,7 +119,6 @@ def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
     flags = {
         "work_dir": given.get("work_dir"),
         "launcher": given.get("launcher"),
-        "model.precision": given.get("precision"),
         "resume": given.get("resume") or None,
         "randomness.seed": given.get("seed"),
         "auto_scale_lr.enable": given.get("auto_scale_lr") or None,
@@ -105,6 +128,10 @@ def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
     cfg = load_config(
         args.config, options, from_scratch=given.get("from_scratch", False), **dataset_options
     )
+    if given.get("no_fast"):
+        fast_settings(cfg)["enable"] = False
+    if given.get("precision"):
+        fast_settings(cfg)["precision"] = args.precision
     if given.get("amp"):
         use_amp(cfg)
     return cfg

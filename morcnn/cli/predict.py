@@ -7,9 +7,8 @@ import argparse
 import sys
 from pathlib import Path
 
-import morcnn
 from morcnn.cli import options
-from morcnn.modalities import MODALITIES
+from morcnn.data.modalities import MODALITIES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,11 +60,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", help="cpu, cuda or a GPU's number; default: the GPU, if there is one"
     )
-    options.add_precision_argument(parser)
+    parser.add_argument("--config", help="for a checkpoint that another tool wrote")
+    options.add_speed_arguments(parser)
+    options.add_import_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    morcnn.register()
+    options.load_framework(args)
     from morcnn.engine.process import tune_process
     from morcnn.inference.detector import Detector
     from morcnn.inference.jobs import Job
@@ -76,7 +77,9 @@ def run(args: argparse.Namespace) -> int:
     chosen = {key: vars(args)[key] for key in (*keys, *ranges) if vars(args)[key] is not None}
     if args.auto_range:
         chosen = dict.fromkeys(ranges, "auto") | chosen
-    detector = Detector(args.weights, **chosen)
+    detector = Detector(args.weights, config=args.config, fast=not args.no_fast, **chosen)
+    for line in detector.log:
+        print(line)
     out = args.out or options.new_folder("predict")
     job = Job(detector, out, args.format, not args.no_pictures, args.fusion_maps, args.overwrite)
     given = {

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from morcnn.cli import options
 from morcnn.errors import ConfigError
-from morcnn.files import write_json
-from morcnn.tables import TABLES
+from morcnn.evaluation.paper_tables import TABLES
+from morcnn.system.files import write_json
 
 _RECORD = "arguments.json"
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", choices=TABLES, metavar="TABLE", help=", ".join(TABLES))
     options.add_override_arguments(parser)
     options.add_start_arguments(parser)
-    options.add_precision_argument(parser)
+    options.add_speed_arguments(parser)
     options.add_folds_argument(parser)
     parser.add_argument("--rows", nargs="+", metavar="CONFIG", help="default: the whole table")
     parser.add_argument(
@@ -35,7 +35,8 @@ def _arguments(args: argparse.Namespace) -> dict[str, object]:
     """Those that a score depends on."""
     keys = "cfg_options", "from_scratch", "seed", "precision"
     root = args.data_root and str(Path(args.data_root).resolve())
-    return {"data_root": root} | {key: vars(args)[key] for key in keys}
+    chosen = {key: vars(args)[key] for key in keys}
+    return {"data_root": root, **chosen, **({"precision": "float32"} if args.no_fast else {})}
 
 
 def _check_same_run(folder: Path, arguments: dict[str, object]) -> None:

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from morcnn.data.folders import locate_folder
+from morcnn.data.modalities import MODALITIES
 from morcnn.extension.toolchain import check_opencv
-from morcnn.modalities import MODALITIES
 
 _IMAGE_FOLDERS = (MODALITIES, ("images",), ("JPEGImages",))
 _LABEL_FOLDERS = ("labelTxt", "labels", "Annotations")

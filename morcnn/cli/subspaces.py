@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     cfg = options.config_from(args)
     from moon.subspaces import division, report, statistics
     from moon.subspaces.ap_table import read_ap_table
-    from morcnn.data.formats.subspaces import write_subspaces
+    from moon.subspaces.files import write_subspaces
     from morcnn.engine.config import build_dataset
 
     table = statistics.of_dataset(build_dataset(cfg, "train_dataloader"))

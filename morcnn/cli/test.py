@@ -38,12 +38,18 @@ def run(args: argparse.Namespace) -> None:
     if args.out and not args.out.endswith((".pkl", ".pickle")):
         raise ConfigError("--out must name a .pkl file.")
     cfg = options.config_from(args, split=args.split, label_set=args.label_set)
+    from morcnn.engine.config import nested_dicts
     from morcnn.engine.hooks import DrawDetections
     from morcnn.engine.inputs import set_test_scale
     from morcnn.engine.runs import test
 
     if args.submission:
-        cfg.test_evaluator.submission = args.submission
+        ours = [
+            own for own in nested_dicts(cfg.test_evaluator) if own.get("type") == "RotatedAPMetric"
+        ]
+        if not ours:
+            raise ConfigError("--submission needs RotatedAPMetric as the test_evaluator.")
+        ours[0]["submission"] = args.submission
     hooks = [DrawDetections(Path(cfg.work_dir, args.show_dir))] if args.show_dir else []
     if args.scale:
         set_test_scale(cfg, tuple(args.scale))

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from morcnn.data.inputs.tile_notes import NOTE_KEY
+from morcnn.data.modalities import CHANNELS
 from morcnn.data.png import encode_png
-from morcnn.modalities import CHANNELS
 
 
 def stacked(images: Sequence[np.ndarray]) -> np.ndarray:

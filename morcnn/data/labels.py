@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from morcnn.data.geometry import enclosing_boxes
 from morcnn.errors import ConfigError, DataError
-from morcnn.geometry import enclosing_boxes
 
 MOST_OBJECTS = 100_000
 """Per image. DOTA's most crowded has about 10,000."""

@@ -14,18 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from morcnn.cache import cache_dir
 from morcnn.data.formats.label_files import Reader
+from morcnn.data.geometry import transform_boxes
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.photographs import MOST_PIXELS
 from morcnn.data.inputs.scene import open_scene
 from morcnn.data.inputs.source import Size
 from morcnn.data.labels import ClassTable, Labels, Notes, Row, to_labels
+from morcnn.data.modalities import MODALITIES
 from morcnn.errors import DataError
-from morcnn.files import replacing
-from morcnn.geometry import transform_boxes
-from morcnn.modalities import MODALITIES
-from morcnn.parallel import parallel_map
+from morcnn.system.cache import cache_dir
+from morcnn.system.files import replacing
+from morcnn.system.parallel import parallel_map
 
 
 class Entry(NamedTuple):

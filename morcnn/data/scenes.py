@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 import cv2
 import numpy as np
 
+from morcnn.data.geometry import box_corners
 from morcnn.data.images import write_image
-from morcnn.geometry import box_corners
 
 
 class Kind(NamedTuple):

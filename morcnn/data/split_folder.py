@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from morcnn.files import write_text
+from morcnn.system.files import write_text
 
 _WHOLE = "whole"
 

@@ -14,14 +14,14 @@ from morcnn.data.formats.dota import TextRow, format_dota
 from morcnn.data.formats.label_files import named_format, recognise_format
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.scene import Scene, open_scene
+from morcnn.data.modalities import MODALITIES
 from morcnn.data.pairing import Group, Pairing, files_by_stem, may_be_label
 from morcnn.data.split_folder import SplitFolder
 from morcnn.data.tile_images import write_tile
 from morcnn.data.tiles import Tile, tile_origins
 from morcnn.errors import ConfigError, DataError
-from morcnn.files import exclusive, remove_abandoned, write_json, write_text
-from morcnn.modalities import MODALITIES
-from morcnn.parallel import parallel_map
+from morcnn.system.files import exclusive, remove_abandoned, write_json, write_text
+from morcnn.system.parallel import parallel_map
 
 
 class Outcome(NamedTuple):

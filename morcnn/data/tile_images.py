@@ -11,7 +11,7 @@ from morcnn.data.inputs.scene import Scene
 from morcnn.data.inputs.tile_notes import format_note
 from morcnn.data.tiles import Tile
 from morcnn.errors import DataError
-from morcnn.files import replacing
+from morcnn.system.files import replacing
 
 _HOLDS = {".png": (np.uint8, np.uint16), ".jpg": (np.uint8,), ".bmp": (np.uint8,)}
 """The types that a format can hold. TIFF holds all."""

@@ -1,17 +1,19 @@
 """Find a config, and apply what the command line says."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config, init_default_scope
-from mmrotate.registry import DATASETS
+from mmrotate.registry import DATASETS, MODELS
 
 import morcnn
 from morcnn.data.datasets.base import CheckedDataset
-from morcnn.data.formats.subspaces import read_subspaces
+from morcnn.engine.fast_hook import fast_settings
+from morcnn.engine.stock_configs import use_our_metric
 from morcnn.errors import ConfigError
+from morcnn.system.user_code import import_modules
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
@@ -80,6 +82,8 @@ def drop_pretrained(model: dict[str, Any]) -> None:
     for node in nested_dicts(model):
         if any(init.get("type") == "Pretrained" for init in nested_dicts(node.get("init_cfg"))):
             node["init_cfg"] = None
+        if node.get("type") == "TimmBackbone":
+            node["pretrained"] = False
 
 
 def class_names(cfg: Config) -> tuple[str, ...]:
@@ -99,6 +103,26 @@ def build_dataset(cfg: Config, loader: str) -> Any:
     return DATASETS.build(datasets[0])
 
 
+def _fill_in_classes(model: dict[str, Any], classes: Sequence[str]) -> None:
+    """A head's class may have a ``complete_config(cfg, classes)`` for whatever else follows from them."""
+    heads = [part for name, part in model.items() if "head" in name and name != "rpn_head"]
+    for node in nested_dicts(heads):
+        if "num_classes" in node:
+            node["num_classes"] = len(classes)
+            kind = (
+                MODELS.get(node["type"]) if isinstance(node.get("type"), str) else node.get("type")
+            )
+            if complete := getattr(kind, "complete_config", None):
+                complete(node, classes)
+
+
+def _import_custom_modules(cfg: Config, folder: Path) -> None:
+    custom = cfg.get("custom_imports") or {}
+    names = custom.get("imports") or []
+    optional = custom.get("allow_failed_imports", False)
+    import_modules([names] if isinstance(names, str) else names, folder, optional=optional)
+
+
 def load_config(
     name: str | Path,
     options: Mapping[str, Any] | None = None,
@@ -109,12 +133,12 @@ def load_config(
     """Read a config and register what it needs.
 
     ``dataset_options`` that are not None go to every data set; ``options``, with dotted keys,
-    come last. The RoI head's classes are then taken from the data set.
+    come last. The heads' classes are then taken from the data set.
     """
     morcnn.register()
     path = find_config(name)
     try:
-        cfg = Config.fromfile(path)
+        cfg = Config.fromfile(path, import_custom_modules=False)
         if from_scratch:
             drop_pretrained(cfg.model)
             cfg.load_from = None
@@ -126,18 +150,13 @@ def load_config(
         for dataset in dataset_configs(cfg):
             dataset.update({k: v for k, v in dataset_options.items() if v is not None})
         cfg.merge_from_dict(dict(options or {}))
+        _import_custom_modules(cfg, path.parent)
         _settle_sharing(cfg)
+        use_our_metric(cfg)
+        fast_settings(cfg)
         init_default_scope(cfg.get("default_scope") or "mmrotate")
         if classes := class_names(cfg):
-            for head in nested_dicts(cfg.model.get("roi_head")):
-                if "num_classes" in head:
-                    head["num_classes"] = len(classes)
-                if head.get("subspaces"):
-                    head["classes"] = list(classes)
-                    if isinstance(
-                        head["subspaces"], str
-                    ):  # so that stored weights need no other file
-                        head["subspaces"] = read_subspaces(head["subspaces"])
+            _fill_in_classes(cfg.model, classes)
     except Exception as error:  # a config is a program, and can fail in any way
         raise ConfigError(f"{path}: {error}") from error
     cfg.setdefault("work_dir", str(Path("work_dirs", path.stem)))

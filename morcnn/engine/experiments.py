@@ -10,7 +10,7 @@ from mmengine.dist import is_main_process
 from morcnn.engine.runs import test, train
 from morcnn.evaluation.folds import summarise_folds
 from morcnn.evaluation.report import Report
-from morcnn.files import write_json
+from morcnn.system.files import write_json
 
 
 def train_and_test(cfg: Config, *, overwrite: bool = False) -> Report:

@@ -12,7 +12,7 @@ from morcnn.data.inputs.description import InputDescription
 from morcnn.evaluation.drawing import draw_source
 from morcnn.evaluation.plots import draw_training
 from morcnn.evaluation.results import image_result
-from morcnn.files import file_name
+from morcnn.system.files import file_name
 
 
 class ProgressBar(Hook):

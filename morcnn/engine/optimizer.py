@@ -15,6 +15,14 @@ class GuardedOptimWrapper(OptimWrapper):
     gradient_norm: Tensor | None = None
     """Before clipping; None while gradients accumulate."""
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """A fused optimiser needs its state in its parameter's layout, which the fast path changes."""
+        super().load_state_dict(state_dict)
+        for parameter, state in self.optimizer.state.items():
+            for name, value in state.items():
+                if isinstance(value, Tensor) and value.ndim and value.shape == parameter.shape:
+                    state[name] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
+
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
         self.gradient_norm = None
         # A non-finite loss spoils every gradient, so that all ranks skip the same step.

@@ -10,9 +10,10 @@ import torch
 from mmengine import Config
 
 from morcnn.engine.config import LOADERS
+from morcnn.engine.fast_hook import fast_settings
 from morcnn.errors import ConfigError
-from morcnn.models.precision import has_native_bfloat16
-from morcnn.parallel import core_count
+from morcnn.fast.precision import has_native_bfloat16
+from morcnn.system.parallel import core_count
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -49,11 +50,11 @@ def fit_to_machine(cfg: Config) -> None:
 
 
 def use_amp(cfg: Config) -> None:
-    """What ``--amp`` asks for: bfloat16 in our detectors, or float16 with loss scaling on older GPUs."""
-    gpu = torch.cuda.is_available()
-    if "precision" in cfg.model and (not gpu or has_native_bfloat16(torch.device("cuda"))):
-        cfg.model.precision = "bfloat16"
+    """What ``--amp`` asks for: bfloat16 on the fast path, or else float16 with loss scaling."""
+    gpu, fast = torch.cuda.is_available(), fast_settings(cfg)
+    if fast.get("enable", True) and (not gpu or has_native_bfloat16(torch.device("cuda"))):
+        fast["precision"] = "bfloat16"
     elif not gpu:
-        raise ConfigError("--amp needs a GPU for this model.")
+        raise ConfigError("Without the fast path, --amp needs a GPU.")
     elif cfg.optim_wrapper.get("type", "OptimWrapper") == "OptimWrapper":
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")

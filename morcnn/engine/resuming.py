@@ -13,10 +13,10 @@ from mmengine import Config
 from mmengine.logging import print_log
 
 from morcnn.data.inputs.description import InputDescription
+from morcnn.data.modalities import MODALITIES
 from morcnn.engine.checkpointing import CheckpointFiles
 from morcnn.engine.inputs import stated_input
 from morcnn.errors import ConfigError, WeightsError
-from morcnn.modalities import MODALITIES
 from morcnn.weights.reading import read_checkpoint
 
 _FIXED = (

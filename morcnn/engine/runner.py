@@ -16,12 +16,14 @@ from mmengine.runner import Runner
 
 from morcnn.data.inputs.measure import measure_inputs
 from morcnn.engine.config import class_names
+from morcnn.engine.describing import check_same_meaning, describe_model
+from morcnn.engine.fast_hook import fast_settings, prepare
 from morcnn.engine.inputs import with_network_scale
 from morcnn.engine.resuming import Resumption
 from morcnn.engine.splits import check_objects, fingerprints_in
-from morcnn.engine.weights import check_same_meaning, describe_model, load_weights
-from morcnn.errors import MissingFolder, TrainingError
-from morcnn.files import remove_abandoned, replacing
+from morcnn.errors import ConfigError, MissingFolder, TrainingError
+from morcnn.system.files import remove_abandoned, replacing
+from morcnn.weights.fitting import load_weights
 from morcnn.weights.reading import plain_state, read_checkpoint
 
 _NOISE = re.compile(
@@ -92,7 +94,22 @@ class SafeRunner(Runner):
         if self._train_loop is not None:  # a test must not replace the training run's record
             super().dump_config()
 
+    def build_model(self, model: Any) -> Any:
+        built = super().build_model(model)
+        for layer in built.neck.modules() if getattr(built, "with_neck", False) else ():
+            if hasattr(layer, "losses"):
+                raise ConfigError(
+                    f"{type(layer).__name__} has losses, which no detector trains in a neck. "
+                    "Give it as model.fusion of MORCNN or TwoStreamSingleStageDetector."
+                )
+        return built
+
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        # Before the hook would, so that distributed training sees the parameters' final layout.
+        hook = fast_settings(self.cfg)
+        prepare(
+            model, **{k: v for k, v in hook.items() if k not in ("type", "priority", "_scope_")}
+        )
         if self.distributed and not torch.cuda.is_available():  # mmengine insists on a device
             unused = self.cfg.get("find_unused_parameters", False)
             return MMDistributedDataParallel(
@@ -162,7 +179,7 @@ class SafeRunner(Runner):
         load_weights(self.bare_model, checkpoint, filename, self.classes, fine_tune=fine_tune)
         self.trained_on |= fingerprints_in((checkpoint["description"] or {}).get("trained_on", ""))
         if not fine_tune:
-            check_same_meaning(checkpoint, filename, self.cfg.model)
+            check_same_meaning(checkpoint, filename, self.bare_model, self.cfg.model)
         if states := checkpoint.get("param_schedulers"):
             checkpoint["param_schedulers"] = list(map(plain_state, states))
         if "message_hub" in checkpoint:

@@ -27,12 +27,13 @@ from morcnn.engine.splits import (
     images_trained_on,
     separate_splits,
 )
-from morcnn.engine.weights import save_weights
+from morcnn.engine.stock_configs import fit_amp_to_machine
 from morcnn.errors import ConfigError, DataError, WeightsError
 from morcnn.evaluation.plots import draw_test
 from morcnn.evaluation.report import Report
-from morcnn.files import exclusive, write_json
+from morcnn.system.files import exclusive, write_json
 from morcnn.weights.reading import local_copy, read_checkpoint
+from morcnn.weights.writing import save_weights
 
 WEIGHTS_NAME = "model.safetensors"
 _runs_in_this_process = itertools.count()
@@ -120,6 +121,7 @@ def _train(cfg: Config, overwrite: bool, hooks: Sequence[Hook]) -> Path:
     if resumption:
         resumption.check_settings(cfg)
     use_safe_hook(cfg)
+    fit_amp_to_machine(cfg)
     if cfg.train_cfg.get("type") == "EpochBasedTrainLoop":
         cfg.train_cfg.type = ResumableTrainLoop.__name__
     if cfg.optim_wrapper.get("type", "OptimWrapper") == "OptimWrapper":
@@ -134,7 +136,7 @@ def _train(cfg: Config, overwrite: bool, hooks: Sequence[Hook]) -> Path:
     path = Path(cfg.work_dir, WEIGHTS_NAME)
     if is_main_process():
         averages = (hook.ema_model.module for hook in runner.hooks if isinstance(hook, EMAHook))
-        save_weights(path, next(averages, runner.bare_model).state_dict(), runner.description)
+        save_weights(path, next(averages, runner.bare_model), runner.description)
         runner.logger.info(f"The inference weights are in {path}")
     barrier()
     return path

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from morcnn.data.geometry import box_corners, transform_boxes
 from morcnn.data.inputs.scene import Scene, open_scene
 from morcnn.evaluation.fonts import picture_font
-from morcnn.geometry import box_corners, transform_boxes
 
 _SIDES = (480, 2400)
 """A panel's longer side is brought within these, so that boxes and text can be read."""

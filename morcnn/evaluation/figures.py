@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from morcnn.files import replacing
+from morcnn.system.files import replacing
 
 
 @contextmanager

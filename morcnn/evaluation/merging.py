@@ -7,8 +7,8 @@ import torch
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from morcnn.data.geometry import transform_boxes
 from morcnn.evaluation.average_precision import Detections
-from morcnn.geometry import transform_boxes
 from morcnn.ops import paired_iou
 
 _BOXES_AT_ONCE = 4096

@@ -13,7 +13,7 @@ from morcnn.evaluation.fonts import legible
 from morcnn.evaluation.metric import RotatedAPMetric
 from morcnn.evaluation.report import Report, ap_name, describe
 from morcnn.evaluation.results import ImageResult
-from morcnn.files import file_name
+from morcnn.system.files import file_name
 
 LEAST_SCORE = 0.3
 """Of the detections that the confusion matrix and the worst images count."""

@@ -4,9 +4,9 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from morcnn.data.geometry import box_corners
 from morcnn.evaluation.results import ImageResult
-from morcnn.files import file_name, replacing
-from morcnn.geometry import box_corners
+from morcnn.system.files import file_name, replacing
 
 
 def write_submission(path: Path, images: Sequence[ImageResult], classes: Sequence[str]) -> None:

@@ -16,9 +16,9 @@ from unittest.mock import patch
 import torch
 from filelock import FileLock
 
-from morcnn.cache import cache_dir
 from morcnn.errors import SetupError
 from morcnn.extension.toolchain import check_compiler, check_cuda_toolkit, cuda_architectures
+from morcnn.system.cache import cache_dir
 
 LIBRARY = "_ext.pyd" if sys.platform == "win32" else "_ext.so"
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import torch
 from mmdet.structures import DetDataSample
 from tqdm import tqdm
 
+from morcnn.data.geometry import box_corners
 from morcnn.data.images import unstacked
 from morcnn.data.inputs.description import InputDescription, RangeOption
 from morcnn.data.inputs.levels import is_blank
@@ -19,19 +21,19 @@ from morcnn.data.inputs.reader import Input
 from morcnn.data.inputs.scene import Scene, open_scene
 from morcnn.data.inputs.source import Pixels, Window
 from morcnn.data.inputs.windows import ZOOMS, Plan, plan, seam_distance
+from morcnn.data.modalities import CHANNELS, MODALITIES
+from morcnn.engine.describing import describe_by_config
+from morcnn.engine.fast_hook import prepare
 from morcnn.errors import BlankImage, ConfigError, DataError
 from morcnn.evaluation.average_precision import Detections
 from morcnn.evaluation.drawing import draw_scene
 from morcnn.evaluation.merging import merge_detections
 from morcnn.evaluation.results import image_result
-from morcnn.geometry import box_corners
 from morcnn.inference.box_limits import BoxLimits
 from morcnn.inference.devices import find_device
 from morcnn.inference.loading import load_model
 from morcnn.inference.result import Result
-from morcnn.modalities import CHANNELS, MODALITIES
 from morcnn.models.backbones.two_stream import TwoStreamBackbone
-from morcnn.models.precision import check_precision
 
 _PIXELS_PER_BATCH = {"cpu": 1 << 18, "cuda": 1 << 22}
 _MERGE_IOU = 0.1
@@ -42,6 +44,8 @@ class Detector:
 
     Args:
         weights: ``model.safetensors``, or a checkpoint that morcnn wrote.
+        config: the model's, for a checkpoint that another tool wrote.
+        fast: False runs the model's own code alone. ``log`` lists what the fast path did.
         device: ``cpu``, ``cuda`` or a GPU's number; by default the GPU, if there is one.
         precision: ``auto``, ``float32`` or ``bfloat16``.
         least_score: detections at or below it are left out.
@@ -57,6 +61,8 @@ class Detector:
         self,
         weights: str | Path,
         *,
+        config: str | Path | None = None,
+        fast: bool = True,
         device: str | int | None = None,
         precision: str = "auto",
         least_score: float = 0.25,
@@ -80,9 +86,15 @@ class Detector:
             raise ConfigError("tile and overlap are whole numbers of pixels.")
         tile, overlap = tile and int(tile), overlap and int(overlap)
         self.device = find_device(device)
-        self.model, stored = load_model(weights)
+        self.model, stored = load_model(
+            weights, describe_by_config(weights, config) if config else None
+        )
         self.classes = tuple(stored["classes"])
-        self.model.to(self.device).precision = check_precision(precision)
+        self.log: list[str] = []
+        prepare(self.model.to(self.device), enable=fast, precision=precision, log=self.log.append)
+        self._in_use = threading.Lock()  # a call changes the model's limits on boxes
+        if self.model.data_preprocessor.pad_size_divisor == 1:  # such a config pads in its pipeline
+            self.model.data_preprocessor.pad_size_divisor = 32
         self.model.test_cfg.get("rcnn", self.model.test_cfg).score_thr = least_score
         self._limits = BoxLimits(self.model.test_cfg)
         half = getattr(self.model.data_preprocessor, "modality", None)
@@ -142,7 +154,9 @@ class Detector:
             np.zeros((0, 5), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64)
         )
         parts, whole = [(nothing, np.eye(2, 3))], [np.zeros(0, bool)]
-        for window, found in self._detect_windows(scene, windows, notes):
+        with self._in_use:
+            detected = list(self._detect_windows(scene, windows, notes))
+        for window, found in detected:
             # The neighbouring window sees whatever lies this near a seam better.
             inner = seam_distance(found.boxes[:, :2], window, scene.size) >= 0.4 * windows.overlap
             found = found.select(inner)
@@ -215,9 +229,12 @@ class Detector:
         inputs, samples = [], []
         for (_, _, width, height), (image, _) in batch:
             scale = image.shape[1] / width, image.shape[0] / height
-            samples.append(
-                DetDataSample(metainfo={"img_shape": image.shape[:2], "scale_factor": scale})
-            )
+            about = {
+                "img_shape": image.shape[:2],
+                "ori_shape": (height, width),
+                "scale_factor": scale,
+            }
+            samples.append(DetDataSample(metainfo=about))
             inputs.append(torch.from_numpy(np.ascontiguousarray(image)).permute(2, 0, 1))
         with torch.no_grad():
             outputs = self.model.test_step({"inputs": inputs, "data_samples": samples})

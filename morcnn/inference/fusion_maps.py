@@ -36,11 +36,9 @@ def draw_fusion_maps(detector: Detector, scene: Scene, path: Path, level: int = 
         watch(fusion.align_infrared, "infrared"),
         watch(fusion, "fused"),
     )
-    graphs, detector.model.cuda_graphs = getattr(detector.model, "cuda_graphs", False), False
     try:
         detector.detect_batch([(window, pixels)])
     finally:
-        detector.model.cuda_graphs = graphs
         for hook in hooks:
             hook.remove()
     pictures = [part[..., ::-1] / 255 for part in unstacked(pixels.values)]

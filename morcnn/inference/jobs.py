@@ -11,10 +11,10 @@ from morcnn.data.inputs.grids import on_earth
 from morcnn.data.inputs.video import VIDEO_SUFFIXES
 from morcnn.data.pairing import Pairing
 from morcnn.errors import ConfigError, DataError
-from morcnn.files import remove_abandoned, replacing, write_text
 from morcnn.inference.detector import Detector
 from morcnn.inference.fusion_maps import check_smff, draw_fusion_maps
 from morcnn.inference.videos import VideoJob, frame_files
+from morcnn.system.files import remove_abandoned, replacing, write_text
 
 Files = dict[str, Path]
 """By modality."""

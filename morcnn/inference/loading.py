@@ -10,11 +10,28 @@ import mmrotate.registry
 from mmengine import ConfigDict, DefaultScope
 
 from morcnn.engine.config import nested_dicts
-from morcnn.engine.weights import load_weights
 from morcnn.errors import WeightsError
+from morcnn.weights.fitting import load_weights
 from morcnn.weights.reading import read_checkpoint
 
-_STOCK_DETECTORS = {"FasterRCNN", "CascadeRCNN", "RetinaNet"}
+_STOCK_DETECTORS = {
+    *(
+        "TwoStageDetector",
+        "FasterRCNN",
+        "CascadeRCNN",
+        "SingleStageDetector",
+        "RetinaNet",
+        "FCOS",
+        "ATSS",
+    ),
+    *(
+        "RTMDet",
+        "RepPointsDetector",
+        "RefineSingleStageDetector",
+        "H2RBoxDetector",
+        "H2RBoxV2Detector",
+    ),
+}
 _STOCK_PARTS = {
     "backbones",
     "necks",
@@ -25,7 +42,10 @@ _STOCK_PARTS = {
     "task_modules",
     "data_preprocessors",
 }
-_OPERATORS = {"nms", "nms_rotated", "RoIAlign", "RoIAlignRotated"}
+_OPERATORS = {
+    *("nms", "soft_nms", "nms_rotated", "nms_quadri"),
+    *("RoIAlign", "RoIAlignRotated", "RiRoIAlignRotated", "RoIPool"),
+}
 
 
 def _allowed(name: object) -> bool:
@@ -62,7 +82,7 @@ def load_model(
     description = description or checkpoint["description"]
     if description is None:
         raise WeightsError(
-            f"{weights} does not say which model it is for. Give its config once: "
+            f"{weights} does not say which model it is for. Add --config CONFIG, or store it once: "
             f"morcnn export {weights} --config CONFIG --out model.safetensors"
         )
     importlib.import_module("moon")  # registers the parts that the file may name
@@ -75,7 +95,7 @@ def load_model(
             ):
                 raise WeightsError(
                     f"{weights} names {node.get('type')!r}, which is not a registered part of a network. "
-                    "If it is your own, import the package that registers it first."
+                    "If it is your own, import its module first, or add --import FILE_OR_MODULE."
                 )
         with DefaultScope.overwrite_default_scope("mmrotate"):
             model = mmrotate.registry.MODELS.build(cfg)

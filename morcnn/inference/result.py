@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from morcnn.data.geometry import box_corners
 from morcnn.data.inputs.grids import on_earth, project
 from morcnn.errors import DataError
-from morcnn.geometry import box_corners
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from morcnn.data.inputs.video import GainControl, Video, paired_frames
 from morcnn.errors import BlankImage, DataError
-from morcnn.files import replacing, write_text
 from morcnn.inference.detector import Detector
+from morcnn.system.files import replacing, write_text
 
 _TICK = Fraction(1, 90_000)
 

@@ -6,9 +6,9 @@ import torch
 from mmdet.structures import DetDataSample
 from torch import Tensor, nn
 
+from morcnn.data.modalities import CHANNELS, MODALITIES
 from morcnn.errors import ConfigError
-from morcnn.modalities import CHANNELS, MODALITIES
-from morcnn.models.backbones.two_stream import StreamMaps
+from morcnn.models.feature_maps import StreamMaps
 
 
 def shows_anything(pair: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ from mmdet.models.utils import samplelist_boxtype2tensor
 from mmengine.model import BaseDataPreprocessor
 from mmrotate.registry import MODELS
 
+from morcnn.data.modalities import CHANNELS, MODALITIES
 from morcnn.errors import ConfigError
-from morcnn.modalities import CHANNELS, MODALITIES
 
 
 @MODELS.register_module()
@@ -25,8 +25,7 @@ class TwoStreamDataPreprocessor(BaseDataPreprocessor):
         modality: keep only this half of a pair, for a one-stream model.
     """
 
-    channels_last = False
-    """Our detectors turn it on. Under mmcv's RoI align it would give wrong features."""
+    meaning_keys = ("modality",)
 
     def __init__(
         self,
@@ -70,8 +69,4 @@ class TwoStreamDataPreprocessor(BaseDataPreprocessor):
             sample.set_metainfo({"batch_input_shape": shape, "pad_shape": own_shape})
         if samples and self.boxtype2tensor:
             samplelist_boxtype2tensor(samples)
-        batch = batch.permute(0, 3, 1, 2)
-        return {
-            "inputs": batch if self.channels_last else batch.contiguous(),
-            "data_samples": samples,
-        }
+        return {"inputs": batch.permute(0, 3, 1, 2).contiguous(), "data_samples": samples}

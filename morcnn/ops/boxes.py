@@ -27,14 +27,14 @@ def corners(boxes: Tensor) -> Tensor:
     return centre.unsqueeze(-2) + torch.stack([-first, second, first, -second], -2)
 
 
-def hull(boxes: Tensor) -> Tensor:
-    """The enclosing upright boxes, ``(x1, y1, x2, y2)``."""
+def enclosing(boxes: Tensor) -> Tensor:
+    """The enclosing horizontal boxes, ``(x1, y1, x2, y2)``."""
     centre, half, angle = boxes[..., :2], boxes[..., 2:4] / 2, boxes[..., 4:]
     reach = half * angle.cos().abs() + half.flip(-1) * angle.sin().abs()
     return torch.cat([centre - reach, centre + reach], -1)
 
 
-def from_upright(boxes: Tensor) -> Tensor:
+def from_horizontal(boxes: Tensor) -> Tensor:
     """``(x1, y1, x2, y2)`` -> ``(cx, cy, w, h, 0)``."""
     low, high = boxes[..., :2], boxes[..., 2:]
     return torch.cat([(low + high) / 2, high - low, torch.zeros_like(low[..., :1])], -1)

@@ -3,7 +3,6 @@
 import functools
 import os
 import shutil
-from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,8 +11,10 @@ from torch import Tensor
 
 from morcnn.errors import ConfigError
 
-EXPORTING = ContextVar("exporting", default=False)
-"""True while a model is traced for ONNX: every operator then keeps to what ONNX has."""
+
+def is_traced() -> bool:
+    """Whether torch is recording the operators, to compile or export them, and not running them."""
+    return getattr(getattr(torch, "compiler", None), "is_compiling", bool)()  # since torch 2.3
 
 
 @functools.cache
@@ -36,7 +37,7 @@ def kernels_for(x: Tensor) -> str:
 
 def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
     """A small read-only tensor, copied once: each copy to a GPU waits for all its queued work."""
-    if EXPORTING.get():
+    if is_traced():
         return torch.tensor(values, device=device)
     return _kept(values, repr(values), device)
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from morcnn.ops.device import EXPORTING, kernels_for, precise
+from morcnn.ops.device import is_traced, kernels_for, precise
 
 
 def as_rows(x: Tensor) -> Tensor:
@@ -19,7 +19,7 @@ def as_rows(x: Tensor) -> Tensor:
 
 def weighted_rows(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """``out[n] = Σ_t weights[n, t] · table[index[n, t]]``, summed in float32 or better."""
-    if EXPORTING.get():
+    if is_traced():  # plain arithmetic, which every backend has
         terms = [table[index[:, t].long()] * weights[:, t, None] for t in range(index.shape[1])]
         return sum(terms[1:], terms[0])
     if kernels_for(table) == "triton" and index.numel():

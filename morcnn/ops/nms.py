@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms as upright_nms
 
-from morcnn.ops.device import EXPORTING, kernels_for, precise
+from morcnn.ops.device import kernels_for, precise
 from morcnn.ops.iou import check_boxes, rotated_iou
 
 _BLOCK = 256
@@ -33,8 +33,6 @@ def survivors(boxes: Tensor, labels: Tensor, valid: Tensor, iou_threshold: float
 
     ``boxes`` is (B, N, 5), or (B, N, 4) for upright ``(x1, y1, x2, y2)``.
     """
-    if EXPORTING.get():  # defined, with its ONNX form, in morcnn.inference.onnx_export
-        return torch.ops.morcnn.upright_survivors(boxes, labels, valid, iou_threshold)
     if kernels_for(boxes) == "triton" and 0 < boxes.shape[1] <= _MOST_FOR_BITMASK:
         from morcnn.ops import triton_kernels
 

@@ -1,1 +1,1 @@
-"""Reading checkpoints and weight files, of any format version."""
+"""Reading and writing checkpoints and weight files, of any format version."""

@@ -11,7 +11,6 @@ subspaces = [
 proposals = dict(nms_pre=100, max_per_img=60)
 model = dict(
     backbone=dict(_delete_=True, type="mmdet.ResNet", depth=18, base_channels=16, norm_eval=False),
-    neck=dict(in_channels=[16, 32, 64, 128]),
     roi_head=dict(bbox_head=dict(subspaces=subspaces)),
     train_cfg=dict(rpn_proposal=proposals, rcnn=dict(sampler=dict(num=32))),
     test_cfg=dict(rpn=proposals),

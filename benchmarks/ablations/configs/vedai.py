@@ -1,7 +1,7 @@
 # MO R-CNN on ImageNet ResNet-18 streams without their last stage, for 600 steps on crops.
 _base_ = "morcnn.py"
 
-widths, strides, width = [64, 128, 256], [4, 8, 16], 32
+strides = [4, 8, 16]
 stream = dict(
     type="mmdet.ResNet",
     depth=18,
@@ -17,10 +17,10 @@ stream = dict(
 )
 model = dict(
     backbone=dict(_delete_=True, type="TwoStreamBackbone", visible=stream),
-    fusion=dict(in_channels=widths, reduction=16),
-    neck=dict(in_channels=widths, num_outs=3, norm_cfg=dict(type="BN")),
+    fusion=dict(reduction=16),
+    neck=dict(num_outs=3, norm_cfg=dict(type="BN")),
     rpn_head=dict(anchor_generator=dict(scales=[4], strides=strides)),
-    roi_head=dict(stream_channels=widths, bbox_roi_extractor=dict(featmap_strides=strides)),
+    roi_head=dict(bbox_roi_extractor=dict(featmap_strides=strides)),
     train_cfg=dict(rcnn=dict(sampler=dict(num=16))),
     test_cfg=dict(rpn=dict(nms_pre=1000, max_per_img=500)),
 )

@@ -1,17 +1,17 @@
 _base_ = "loaders.py"
 
+scale = (640, 512)
 train_pipeline = [
     dict(type="TwoStreamLoadImages"),
     dict(type="TwoStreamLoadAnnotations"),
-    dict(type="TwoStreamRResize", scale=(640, 512)),
+    dict(type="TwoStreamRResize", scale=scale),
     dict(type="TwoStreamRRandomFlip", prob=0.75),
     dict(type="TwoStreamPolyRandomRotate", prob=0.5),
     dict(type="TwoStreamPackInputs"),
 ]
-# Scoring is in the image's own pixels, so its labels are loaded after the resize.
 test_pipeline = [
     dict(type="TwoStreamLoadImages"),
-    dict(type="TwoStreamRResize", scale=(640, 512)),
+    dict(type="TwoStreamRResize", scale=scale),
     dict(type="TwoStreamLoadAnnotations"),
     dict(type="TwoStreamPackInputs"),
 ]

@@ -1,4 +1,5 @@
 # What every data set's loaders and evaluators have in common.
+# Scoring is in the image's own pixels, so each test pipeline loads its labels after the resize.
 train_dataloader = dict(
     batch_size=2, sampler=dict(type="DefaultSampler", shuffle=True), dataset=dict(split="train")
 )

@@ -1,11 +1,23 @@
-_base_ = "dronevehicle.py"
+_base_ = "loaders.py"
 
-dataset = dict(type="TwoStreamVEDAIDataset", data_root="data/VEDAI", fold=1)
-train_dataloader = dict(dataset=dataset)
+scale = (512, 512)
+train_pipeline = [
+    dict(type="TwoStreamLoadImages"),
+    dict(type="TwoStreamLoadAnnotations"),
+    dict(type="TwoStreamRResize", scale=scale),
+    dict(type="TwoStreamRRandomFlip", prob=0.75),
+    dict(type="TwoStreamPolyRandomRotate", prob=0.5),
+    dict(type="TwoStreamPackInputs"),
+]
+test_pipeline = [
+    dict(type="TwoStreamLoadImages"),
+    dict(type="TwoStreamRResize", scale=scale),
+    dict(type="TwoStreamLoadAnnotations"),
+    dict(type="TwoStreamPackInputs"),
+]
+
+dataset = dict(type="TwoStreamVEDAIDataset", data_root="data/VEDAI", label_set="infrared", fold=1)
+train_dataloader = dict(dataset=dict(**dataset, pipeline=train_pipeline))
 # VEDAI has no validation split. The test split is shown during training; nothing is chosen by it.
-val_dataloader = dict(dataset=dict(**dataset, split="test"))
-test_dataloader = dict(dataset=dataset)
-
-_base_.train_dataloader.dataset.pipeline[2].scale = (512, 512)
-_base_.val_dataloader.dataset.pipeline[1].scale = (512, 512)
-_base_.test_dataloader.dataset.pipeline[1].scale = (512, 512)
+val_dataloader = dict(dataset=dict(**dataset, split="test", pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))

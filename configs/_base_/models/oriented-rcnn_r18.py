@@ -8,7 +8,7 @@ proposals = dict(nms_pre=1000, max_per_img=300)
 model = dict(
     data_preprocessor=dict(modality=None),
     backbone=dict(depth=18, init_cfg=dict(checkpoint=pretrained)),
-    neck=dict(in_channels=[64, 128, 256, 512], out_channels=width),
+    neck=dict(out_channels=width),
     rpn_head=dict(in_channels=width, feat_channels=width, anchor_generator=dict(scales=[5])),
     roi_head=dict(
         bbox_roi_extractor=dict(out_channels=width),

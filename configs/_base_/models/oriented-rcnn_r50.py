@@ -1,12 +1,12 @@
-_base_ = "oriented-rcnn_lsk-s.py"
+# Oriented R-CNN on the infrared half of a pair.
+_base_ = "oriented-rcnn.py"
 
 model = dict(
+    data_preprocessor=dict(modality="infrared"),
     backbone=dict(
-        _delete_=True,
         type="mmdet.ResNet",
         depth=50,
         frozen_stages=1,
         init_cfg=dict(type="Pretrained", checkpoint="torchvision://resnet50"),
     ),
-    neck=dict(in_channels=[256, 512, 1024, 2048]),
 )

@@ -25,7 +25,6 @@ model = dict(
         frozen_stages=1,
         init_cfg=dict(type="Pretrained", checkpoint="torchvision://resnet50"),
     ),
-    neck=dict(type="mmdet.FPN", in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=5),
     rpn_head=dict(
         type="mmdet.RPNHead", bbox_coder=dict(type="DeltaXYWHHBBoxCoder", use_box_type=True)
     ),
@@ -56,7 +55,7 @@ model = dict(
             **box_head,
         ),
     ),
-    # Both stages train alike, but the first matches by upright hulls.
+    # Both stages train alike, but the first matches by enclosing boxes.
     train_cfg=dict(rpn_proposal=proposals),
     test_cfg=dict(rpn=proposals),
 )

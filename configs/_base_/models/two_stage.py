@@ -2,6 +2,7 @@
 model = dict(
     precision="auto",
     data_preprocessor=dict(type="TwoStreamDataPreprocessor"),
+    neck=dict(type="mmdet.FPN", out_channels=256, num_outs=5),
     rpn_head=dict(
         in_channels=256,
         feat_channels=256,

@@ -4,5 +4,5 @@ _base_ = "oriented-rcnn_r50_3x_ogsod-infrared.py"
 model = dict(
     data_preprocessor=dict(modality=None),
     backbone=dict(_delete_=True, type="TwoStreamBackbone", visible=_base_.model.backbone),
-    fusion=dict(_delete_=True, type="ConcatFusion", in_channels=[256, 512, 1024, 2048]),
+    fusion=dict(type="ConcatFusion"),
 )

@@ -12,9 +12,9 @@ from morcnn.data.formats.label_files import Reader
 from morcnn.data.formats.text import read_ids
 from morcnn.data.inputs.description import InputDescription, RangeOption
 from morcnn.data.labels import ClassTable, Notes
+from morcnn.data.modalities import MODALITIES
 from morcnn.data.scan import Entry, Scanner
 from morcnn.errors import ConfigError, DataError
-from morcnn.modalities import MODALITIES
 
 SHARED = "shared"
 """The name of a label set that serves every modality."""

@@ -13,13 +13,13 @@ from morcnn.data.formats.dota import read_dota, read_numbered_dota
 from morcnn.data.formats.label_files import LabelFormat, named_format
 from morcnn.data.holdout import held_out
 from morcnn.data.labels import Labels, to_labels
+from morcnn.data.modalities import MODALITIES
 from morcnn.data.pairing import Pairing, files_by_stem
 from morcnn.data.scan import Entry
 from morcnn.data.split_folder import SplitFolder
 from morcnn.data.tiles import Tile
 from morcnn.data.transforms.cmlf import chosen_labels
 from morcnn.errors import ConfigError, DataError
-from morcnn.modalities import MODALITIES
 
 _VALIDATION_NAMES = ("val", "valid", "validation")
 

@@ -9,8 +9,8 @@ from xml.parsers.expat import ErrorString
 import numpy as np
 
 from morcnn.data.formats.text import read_bytes
+from morcnn.data.geometry import box_corners
 from morcnn.data.labels import LineError, Notes, Row, numbers
-from morcnn.geometry import box_corners
 
 _UPRIGHT = ("xmin", "ymin", "xmax", "ymin", "xmax", "ymax", "xmin", "ymax")
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from morcnn.data.inputs.source import Size
+from morcnn.data.modalities import MODALITIES
 from morcnn.errors import ConfigError
-from morcnn.modalities import MODALITIES
 
 Range = tuple[float, float]
 RangeOption = Sequence[float] | str | None

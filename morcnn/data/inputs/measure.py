@@ -11,8 +11,8 @@ from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.levels import is_colour
 from morcnn.data.inputs.scene import open_scene
 from morcnn.data.inputs.source import Size
+from morcnn.data.modalities import MODALITIES
 from morcnn.data.tiles import Tile
-from morcnn.modalities import MODALITIES
 
 _SAMPLES, _IMAGES_OPENED, _SIZES_KEPT = 2000, 16, 64
 _COMMON = 0.1

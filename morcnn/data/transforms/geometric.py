@@ -9,12 +9,12 @@ from mmcv.transforms import BaseTransform
 from mmrotate.registry import TRANSFORMS
 from numpy.typing import ArrayLike
 
+from morcnn.data.geometry import transform_boxes
 from morcnn.data.images import resized, stacked, unstacked
 from morcnn.data.inputs.description import fitted_size
 from morcnn.data.labels import Labels
 from morcnn.data.transforms.results import Results, get_targets, set_targets
 from morcnn.errors import ConfigError
-from morcnn.geometry import transform_boxes
 
 
 def _move(

@@ -12,10 +12,10 @@ from mmrotate.registry import TRANSFORMS
 from mmrotate.structures.bbox import RotatedBoxes
 
 from morcnn.data.inputs.scene import open_scene
+from morcnn.data.modalities import MODALITIES
 from morcnn.data.transforms.cmlf import chosen_labels
 from morcnn.data.transforms.results import Results, set_targets
 from morcnn.errors import DataError
-from morcnn.modalities import MODALITIES
 
 
 @TRANSFORMS.register_module()

@@ -5,11 +5,11 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmrotate.registry import TRANSFORMS
 
+from morcnn.data.geometry import transform_boxes
 from morcnn.data.images import stacked, unstacked
+from morcnn.data.modalities import CHANNELS, MODALITIES
 from morcnn.data.transforms.results import Results
 from morcnn.errors import ConfigError
-from morcnn.geometry import transform_boxes
-from morcnn.modalities import CHANNELS, MODALITIES
 
 
 @TRANSFORMS.register_module()

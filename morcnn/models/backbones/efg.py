@@ -7,6 +7,7 @@ from mmcv.cnn import ConvModule
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
+from morcnn.errors import ConfigError
 from morcnn.ops.device import precise
 
 
@@ -28,12 +29,13 @@ def edge_magnitude(image: Tensor, eps: float = 1e-6) -> Tensor:
 
 @MODELS.register_module()
 class EFG(nn.Module):
-    """Encode an image's edges as one map per backbone stage, at strides 4 to 32.
+    """Encode an image's edges as one map per backbone stage.
 
     The maps start at zero, so adding them leaves a pretrained backbone undisturbed.
 
     Args:
         out_channels: the widths of the stages to guide.
+        strides: theirs, from 4, 8, 16 and 32.
         widths: the encoder's own widths. The first layer runs at full resolution.
     """
 
@@ -42,27 +44,34 @@ class EFG(nn.Module):
         *,
         in_channels: int = 3,
         out_channels: Sequence[int] = (64, 128, 320, 512),
+        strides: Sequence[int] = (4, 8, 16, 32),
         widths: Sequence[int] = (16, 64, 160, 256),
     ) -> None:
         super().__init__()
-        self.layers, self.joins = nn.ModuleList(), nn.ModuleList()
-        for before, width, out in zip(
-            (in_channels, *widths[:-1]), widths, out_channels, strict=True
+        own_strides = [4 << i for i in range(len(widths))]
+        if len(strides) != len(out_channels) or list(strides) != sorted(
+            set(strides) & set(own_strides)
         ):
+            raise ConfigError(f"EFG has maps at strides {own_strides}, and cannot guide {strides}.")
+        self.guiding_layers = [own_strides.index(stride) for stride in strides]
+        widths = widths[: self.guiding_layers[-1] + 1]
+        self.layers, self.joins = nn.ModuleList(), nn.ModuleList()
+        for before, width in zip((in_channels, *widths[:-1]), widths, strict=True):
             units = [
                 ConvModule(c, width, 3, padding=1, norm_cfg={"type": "BN"}) for c in (before, width)
             ]
             # Halving bilinearly is averaging 2x2 pixels. Sizes round up, as the backbone's do.
             halve = nn.Identity() if self.layers else nn.AvgPool2d(2, ceil_mode=True)
             self.layers.append(nn.Sequential(*units, nn.MaxPool2d(2, ceil_mode=True), halve))
-            join = nn.Conv2d(width, out, 1, bias=False)
+        for layer, out in zip(self.guiding_layers, out_channels, strict=True):
+            join = nn.Conv2d(widths[layer], out, 1, bias=False)
             nn.init.zeros_(join.weight)
             self.joins.append(join)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         x = edge_magnitude(image)
-        maps = []
-        for layer, join in zip(self.layers, self.joins, strict=True):
-            x = layer(x)
-            maps.append(join(x))
-        return tuple(maps)
+        encoded = []
+        for layer in self.layers:
+            encoded.append(x := layer(x))
+        joined = zip(self.joins, self.guiding_layers, strict=True)
+        return tuple(join(encoded[layer]) for join, layer in joined)

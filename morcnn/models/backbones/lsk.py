@@ -16,7 +16,6 @@ from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 from morcnn.models.backbones.pretrained import load_pretrained
-from morcnn.models.layers import DepthwiseConv, MapDropout
 from morcnn.models.selection import SpatialSelection
 from morcnn.ops.device import autocast_type, in_layout_of
 
@@ -25,13 +24,18 @@ def _named(**layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(OrderedDict(layers))
 
 
+def _depthwise(channels: int, size: int, dilation: int = 1) -> nn.Conv2d:
+    padding = dilation * (size // 2)
+    return nn.Conv2d(channels, channels, size, padding=padding, dilation=dilation, groups=channels)
+
+
 class LargeKernelGate(SpatialSelection):
     """Gate each pixel by a choice between a near and a far view of its surroundings."""
 
     def __init__(self, channels: int) -> None:
         super().__init__(channels)
-        self.conv0 = DepthwiseConv(channels, 5)
-        self.conv_spatial = DepthwiseConv(channels, 7, dilation=3)
+        self.conv0 = _depthwise(channels, 5)
+        self.conv_spatial = _depthwise(channels, 7, dilation=3)
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         near = self.conv0(x)
@@ -52,11 +56,11 @@ class LSKBlock(nn.Module):
         self.norm2 = nn.BatchNorm2d(channels)
         self.mlp = _named(
             fc1=nn.Conv2d(channels, hidden, 1),
-            dwconv=_named(dwconv=DepthwiseConv(hidden, 3)),
+            dwconv=_named(dwconv=_depthwise(hidden, 3)),
             activation=nn.GELU(),
-            drop1=MapDropout(dropout),
+            drop1=nn.Dropout(dropout),
             fc2=nn.Conv2d(hidden, channels, 1),
-            drop2=MapDropout(dropout),
+            drop2=nn.Dropout(dropout),
         )
         self.layer_scale_1 = nn.Parameter(torch.full((channels,), 0.01))
         self.layer_scale_2 = nn.Parameter(torch.full((channels,), 0.01))

@@ -8,13 +8,14 @@ from mmengine.model import BaseModule
 from mmrotate.registry import MODELS
 from torch import Tensor
 
+from morcnn.data.modalities import CHANNELS, MODALITIES
 from morcnn.errors import ConfigError
-from morcnn.modalities import CHANNELS, MODALITIES
 from morcnn.models.backbones.efg import EFG
+from morcnn.models.backbones.guidance import first_blocks, guiding
+from morcnn.models.backbones.lsk import LSKBackbone
 from morcnn.models.backbones.pretrained import load_pretrained
-
-StreamMaps = tuple[tuple[Tensor, Tensor], ...]
-"""A (visible, infrared) pair of maps per level, finest first."""
+from morcnn.models.backbones.widths import PROBE_SIZE, probe, stage_widths
+from morcnn.models.feature_maps import StreamMaps
 
 
 @MODELS.register_module()
@@ -24,6 +25,7 @@ class TwoStreamBackbone(BaseModule):
     Args:
         visible: the visible stream's config.
         infrared: the infrared stream's; by default the same.
+        efg: guide the infrared stream by its image's edges: True, or options for :class:`EFG`.
         init_cfg: the initialisation of each stream that has none of its own.
     """
 
@@ -32,6 +34,7 @@ class TwoStreamBackbone(BaseModule):
         *,
         visible: dict[str, Any],
         infrared: dict[str, Any] | None = None,
+        efg: dict[str, Any] | bool = False,
         init_cfg: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
@@ -39,6 +42,17 @@ class TwoStreamBackbone(BaseModule):
             if init_cfg and not cfg.get("init_cfg"):
                 cfg = {**cfg, "init_cfg": init_cfg}
             self.add_module(name, MODELS.build(copy.deepcopy(cfg)))
+        self.out_channels = tuple(stage_widths(self.visible))
+        self.efg = None
+        if efg not in (False, None):
+            maps = probe(self.infrared)
+            self.efg = EFG(
+                out_channels=[x.shape[1] for x in maps],
+                strides=[PROBE_SIZE[0] // x.shape[2] for x in maps],
+                **(efg if isinstance(efg, dict) else {}),
+            )
+            if not isinstance(self.infrared, LSKBackbone):
+                self.guided_blocks = first_blocks(self.infrared)
 
     def init_weights(self) -> None:
         if not self.is_init:
@@ -47,7 +61,12 @@ class TwoStreamBackbone(BaseModule):
         super().init_weights()
 
     def infrared_maps(self, image: Tensor) -> tuple[Tensor, ...]:
-        return self.infrared(image)
+        if self.efg is None:
+            return self.infrared(image)
+        if isinstance(self.infrared, LSKBackbone):  # as in the paper, at each stage's input
+            return self.infrared(image, self.efg(image))
+        with guiding(self.infrared, self.guided_blocks, self.efg(image)):
+            return self.infrared(image)
 
     def forward(self, pair: Tensor) -> StreamMaps:
         if pair.shape[1] != 2 * CHANNELS:
@@ -77,10 +96,5 @@ class HDSLSK(TwoStreamBackbone):
         init_cfg: dict[str, Any] | None = None,
         **lsk: Any,
     ) -> None:
-        super().__init__(visible={"type": "LSKBackbone", **lsk}, init_cfg=init_cfg)
-        self.out_channels, self.strides = self.visible.out_channels, self.visible.strides
-        options = efg if isinstance(efg, dict) else {}
-        self.efg = None if efg in (False, None) else EFG(out_channels=self.out_channels, **options)
-
-    def infrared_maps(self, image: Tensor) -> tuple[Tensor, ...]:
-        return self.infrared(image, self.efg(image) if self.efg else ())
+        super().__init__(visible={"type": "LSKBackbone", **lsk}, efg=efg, init_cfg=init_cfg)
+        self.strides = self.visible.strides

@@ -4,35 +4,41 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-import torch.nn.functional as F
 from mmdet.models.roi_heads import StandardRoIHead
+from mmdet.models.task_modules import SamplingResult
+from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox2roi
 from mmengine.model import BaseModule, ModuleDict
+from mmengine.structures import InstanceData
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
+from morcnn.data.modalities import MODALITIES
 from morcnn.errors import ConfigError
-from morcnn.modalities import MODALITIES
-from morcnn.models.heads.batches import Boxes
-from morcnn.models.heads.roi import (
-    BatchedRoIHead,
-    check_stage,
-    feature_table,
-    pool_rois,
-    run_box_head,
-    sample_rois,
-    stage_losses,
-    stage_predictions,
-)
-from morcnn.models.heads.sampling import Samples, check_sampling
-from morcnn.ops.device import autocast_type
-from morcnn.ops.roi_align import FeatureTable
+from morcnn.models.feature_maps import side_maps
+from morcnn.models.heads.box_heads import rois_per_image, run_box_head
 
 _HEAD_SETTINGS = (
     *("num_classes", "in_channels", "fc_out_channels", "roi_feat_size", "predict_box_type"),
     *("reg_class_agnostic", "reg_decoded_bbox", "reg_predictor_cfg", "cls_predictor_cfg"),
-    *("bbox_coder", "loss_cls", "loss_bbox"),
+    *("bbox_coder", "loss_cls", "loss_bbox", "loss_bbox_type"),
 )
+
+
+def own_objects(sample: DetDataSample, modality: str) -> InstanceData:
+    """A modality's own labels or, where the data set has one set, that one."""
+    return sample.get(f"{modality}_instances", sample.gt_instances)
+
+
+def stream_of(pyramid: Sequence[Tensor], modality: str) -> list[Tensor]:
+    """One of the streams that a pyramid was fused from."""
+    streams = side_maps(pyramid)
+    if not (streams and isinstance(streams[0], tuple | list)):
+        raise ConfigError(
+            "SMS needs a two-stream backbone's maps. Use the MORCNN detector or, under a stock one, "
+            "our fusion and neck; or set stream_channels=None."
+        )
+    return [pair[MODALITIES.index(modality)] for pair in streams]
 
 
 class ModalitySupervision(BaseModule):
@@ -46,51 +52,46 @@ class ModalitySupervision(BaseModule):
         settings = {
             key: copy.deepcopy(bbox_head[key]) for key in _HEAD_SETTINGS if key in bbox_head
         }
-        self.bbox_head = MODELS.build({"type": "mmdet.Shared2FCBBoxHead", **settings})
+        # Only MMRotate's variant gives KFLoss the decoded boxes that it needs.
+        rotated = "loss_bbox_type" in settings
+        kind = "mmrotate.RotatedShared2FCBBoxHead" if rotated else "mmdet.Shared2FCBBoxHead"
+        self.bbox_head = MODELS.build({"type": kind, **settings})
         width = self.bbox_head.in_channels
         self.laterals: Any = nn.ModuleList(nn.Conv2d(c, width, 1, bias=False) for c in in_channels)
 
     def forward(
-        self, maps: Sequence[Tensor], extractor: Any, rois: Tensor, samples: Samples
+        self,
+        maps: Sequence[Tensor],
+        roi_aligns: Sequence[nn.Module],
+        sampled: list[SamplingResult],
+        train_cfg: Any,
     ) -> dict[str, Tensor]:
-        """The losses, summed over the levels."""
-        head = self.bbox_head
-        first, second = head.shared_fcs
-        # (out, bins, channels), the order in which pooled features lie in memory.
-        weight = autocast_type(first.weight).unflatten(1, (head.in_channels, -1)).mT.contiguous()
-        level = torch.zeros_like(samples.priors)
-        hidden = []
-        for lateral, x, stride in zip(self.laterals, maps, extractor.featmap_strides, strict=True):
-            # A lateral commutes with pooling, so a narrow map is pooled as it is and its
-            # lateral folded into the first layer.
-            if x.shape[1] < head.in_channels:
-                x, own_weight = autocast_type(x), weight @ lateral.weight.flatten(1)
-            else:
-                x, own_weight = lateral(x), weight
-            pooled = pool_rois(extractor, FeatureTable([x], [stride]), rois, level)
-            flat = pooled.permute(0, 2, 3, 1).flatten(1)
-            hidden.append(F.linear(flat, own_weight.flatten(1), first.bias))
-        x = second(torch.cat(hidden).relu()).relu()
-        count = len(maps)  # each level passes as a further batch of images
-        samples = Samples(*(torch.cat([field] * count) for field in samples))
-        losses = stage_losses(
-            head, rois.repeat(count, 1, 1), head.fc_cls(x), head.fc_reg(x), samples
-        )
-        return {name: count * mean for name, mean in losses.items()}
+        """The class and box losses of every RoI at every level, summed over the levels."""
+        rois = bbox2roi([image.priors for image in sampled])
+        totals: dict[str, Any] = {}
+        for x, lateral, roi_align in zip(maps, self.laterals, roi_aligns, strict=True):
+            logits, deltas = self.bbox_head(roi_align(lateral(x).float().contiguous(), rois))
+            outcome = self.bbox_head.loss_and_target(logits, deltas, rois, sampled, train_cfg)
+            for name, value in outcome["loss_bbox"].items():
+                if "loss" in name:
+                    totals[name] = totals.get(name, 0) + value
+        return totals
 
 
 @MODELS.register_module()
-class SMSRoIHead(BatchedRoIHead, StandardRoIHead):
+class SMSRoIHead(StandardRoIHead):
     """The detection head, and in training one more head on each modality's own stream.
 
-    Each of those assigns and samples the shared proposals against a sample's
-    ``visible_instances`` or ``infrared_instances``; where it has none, against ``gt_instances``.
+    Each of those assigns and samples the shared proposals against that modality's labels.
 
     Args:
-        stream_channels: the widths of a stream's maps. None leaves the supervision out.
+        stream_channels: the widths of a stream's maps, or ``auto`` for MORCNN to fill them in.
+            None leaves the supervision out.
         visible_weight, infrared_weight: the paper's λ and η. Zero leaves that head out.
         **standard: options of mmdet's StandardRoIHead.
     """
+
+    training_only = ("supervision",)
 
     def __init__(
         self,
@@ -102,9 +103,8 @@ class SMSRoIHead(BatchedRoIHead, StandardRoIHead):
         **standard: Any,
     ) -> None:
         super().__init__(bbox_head=copy.deepcopy(bbox_head), **standard)
-        check_stage(self.bbox_roi_extractor, self.bbox_head)
-        if self.train_cfg:
-            check_sampling(self.bbox_assigner, self.bbox_sampler)
+        if isinstance(stream_channels, str):
+            raise ConfigError("Under this detector, stream_channels must list the streams' widths.")
         self.weights = dict(zip(MODALITIES, (visible_weight, infrared_weight), strict=True))
         self.supervision = ModuleDict(
             {
@@ -114,40 +114,41 @@ class SMSRoIHead(BatchedRoIHead, StandardRoIHead):
             }
         )
 
-    def _pool(self, pyramid: Sequence[Tensor], rois: Tensor) -> Tensor:
-        extractor = self.bbox_roi_extractor
-        return pool_rois(extractor, feature_table(extractor, pyramid), rois)
-
-    def _sample(self, proposals: Boxes, instances: Sequence[Any]) -> tuple[Tensor, Samples]:
-        objects = Boxes.from_instances(instances)
-        return sample_rois(self.bbox_assigner, self.bbox_sampler, proposals, objects)
-
-    def batch_loss(
+    def loss(
         self,
-        pyramid: Sequence[Tensor],
-        proposals: Boxes,
-        samples: Sequence[Any],
-        side_maps: Any,
+        x: Sequence[Tensor],
+        rpn_results_list: Sequence[InstanceData],
+        batch_data_samples: list[DetDataSample],
     ) -> dict[str, Tensor]:
-        if len(self.supervision) and not (side_maps and isinstance(side_maps[0], tuple)):
-            raise ConfigError(
-                "SMS needs a two-stream backbone's maps. Use the MORCNN detector, pass "
-                "side_maps to loss(), or set stream_channels=None."
-            )
-        rois, chosen = self._sample(proposals, [s.gt_instances for s in samples])
-        pooled = self._pool(pyramid, rois)
-        logits, deltas, losses = run_box_head(self.bbox_head, pooled, chosen.used, chosen.labels)
-        losses |= stage_losses(self.bbox_head, rois, logits, deltas, chosen)
-        for name, supervise in self.supervision.items():
-            own = [s.get(f"{name}_instances", s.gt_instances) for s in samples]
-            maps = [pair[MODALITIES.index(name)] for pair in side_maps]
-            parts = supervise(maps, self.bbox_roi_extractor, *self._sample(proposals, own))
-            losses |= {f"{key}_{name}": self.weights[name] * part for key, part in parts.items()}
+        # First, because mmdet's loss takes the boxes out of the proposals.
+        supervised = self.supervision_loss(x, rpn_results_list, batch_data_samples)
+        return super().loss(x, rpn_results_list, batch_data_samples) | supervised
+
+    def supervision_loss(
+        self, x: Sequence[Tensor], proposals: Sequence[InstanceData], samples: list[DetDataSample]
+    ) -> dict[str, Tensor]:
+        """λ times VMS's losses and η times IMS's."""
+        losses = {}
+        for modality, supervise in self.supervision.items():
+            sampled = []
+            for i, (own, sample) in enumerate(zip(proposals, samples, strict=True)):
+                priors, objects = InstanceData(priors=own.bboxes), own_objects(sample, modality)
+                assigned = self.bbox_assigner.assign(
+                    priors, objects, sample.get("ignored_instances")
+                )
+                feats = [level[i][None] for level in x]
+                sampled.append(self.bbox_sampler.sample(assigned, priors, objects, feats=feats))
+            roi_aligns = self.bbox_roi_extractor.roi_layers
+            parts = supervise(stream_of(x, modality), roi_aligns, sampled, self.train_cfg)
+            for name, value in parts.items():
+                losses[f"{name}_{modality}"] = self.weights[modality] * value
         return losses
 
-    def batch_predict(
-        self, pyramid: Sequence[Tensor], proposals: Boxes, limits: Tensor, side_maps: Any = None
-    ) -> tuple[Tensor, Tensor]:
-        pooled = self._pool(pyramid, proposals.boxes)
-        logits, deltas, _ = run_box_head(self.bbox_head, pooled, proposals.valid)
-        return stage_predictions(self.bbox_head, proposals, logits, deltas, limits)
+    def _bbox_forward(self, x: Sequence[Tensor], rois: Tensor) -> dict[str, Tensor]:
+        """mmdet's, but the box head may learn which RoIs share an image."""
+        extractor = self.bbox_roi_extractor
+        pooled = extractor(x[: extractor.num_inputs], rois)
+        if self.with_shared_head:
+            pooled = self.shared_head(pooled)
+        logits, deltas = run_box_head(self.bbox_head, pooled, rois_per_image(rois))
+        return {"cls_score": logits, "bbox_pred": deltas, "bbox_feats": pooled}

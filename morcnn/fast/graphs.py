@@ -4,6 +4,8 @@ At batch 2 the GPU finishes each kernel before Python has launched the next. A g
 about the time of one step, gives the same results, and depends on the input's shape alone.
 """
 
+import functools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,10 +15,20 @@ from torch import Tensor, nn
 from torch.nn.utils.stateless import _reparametrize_module
 from torch.utils import _pytree as pytree
 
+from morcnn.fast.takeover import Takeover, Unsupported, has_hooks
+from morcnn.models.backbones.timm_backbone import TimmBackbone
+from morcnn.models.feature_maps import FeatureMaps, side_maps
+
 _MOST_PIXELS = 1 << 22
 """Per batch. Beyond this the GPU is kept busy anyway, and a graph would only hold memory."""
 _PATIENCE = (3, 200)
 """Calls with one shape before it is recorded: at first, and at most once shapes have changed."""
+
+
+@functools.cache
+def _capture_stream(device: torch.device) -> Any:
+    """torch's own is one for the whole process, on whichever GPU recorded first."""
+    return torch.cuda.Stream(device)
 
 
 class _Recording:
@@ -34,14 +46,16 @@ class _Recording:
         self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
         low = torch.is_autocast_enabled("cuda")
         options: dict[str, Any] = {
-            "capture_error_mode": "thread_local"
-        }  # the loader pins memory meanwhile
+            "stream": _capture_stream(images.device),
+            "capture_error_mode": "thread_local",  # the loader pins memory meanwhile
+        }
         with (
             _reparametrize_module(parts, aliases),
             torch.autocast("cuda", torch.get_autocast_dtype("cuda"), low, cache_enabled=False),
             torch.cuda.graph(self.forward, **options),
         ):
-            outputs, self.structure = pytree.tree_flatten(function(self.images))
+            maps = function(self.images)
+        outputs, self.structure = pytree.tree_flatten((tuple(maps), side_maps(maps)))
         self.outputs = [output.detach() for output in outputs]
         self.live = [output.requires_grad for output in outputs]
         if aliases:
@@ -67,7 +81,7 @@ class _Recording:
         else:
             self.forward.replay()
             outputs = self.outputs
-        return pytree.tree_unflatten(outputs, self.structure)
+        return FeatureMaps(*pytree.tree_unflatten(outputs, self.structure))
 
 
 class _Replay(torch.autograd.Function):
@@ -95,30 +109,60 @@ class _Replay(torch.autograd.Function):
         )  # copies: the next replay overwrites
 
 
+def recorded_state(parts: Sequence[nn.Module]) -> list[object]:
+    """What a recording of ``parts`` depends on. It replays kernels alone, so nothing else may happen
+    in them. This runs at every call, and so reads the modules' own dictionaries."""
+    state: list[object] = []
+    waiting: list[Any] = list(parts)
+    for layer in waiting:
+        if layer is None:
+            continue
+        own = vars(layer)
+        changed = "forward" in own and not isinstance(own["forward"], Takeover)
+        if changed or has_hooks(layer):
+            raise Unsupported(f"{type(layer).__name__} has a hook, or was changed")
+        if own.get("with_cp"):
+            raise Unsupported(f"{type(layer).__name__} has with_cp=True")
+        if isinstance(layer, TimmBackbone | nn.SyncBatchNorm):
+            raise Unsupported(f"it has a {type(layer).__name__}")
+        state += id(layer), own["training"]
+        for p in own["_parameters"].values():
+            if p is not None:
+                state += p.data_ptr(), p.requires_grad
+        waiting += own["_modules"].values()
+    return state
+
+
 class GraphCache:
-    """Keeps one recording, of the shape and mode in steady use. Its outputs last until the next call."""
+    """Keeps one recording, of the shape and mode in steady use. Its outputs last until the
+    next call, so only the thread that came first uses it."""
 
     def __init__(self) -> None:
         self.key: object = None
         self.recording: _Recording | None = None
         self.calls, self.patience = 0, _PATIENCE[0]
-        self.watched: list[Tensor] = []
+        self.first_thread: dict[str, int] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GraphCache, ()  # a copy of the model records for itself
 
     def run(
-        self, function: Callable[[Tensor], Any], parts: Sequence[nn.Module], images: Tensor
+        self,
+        function: Callable[[Tensor], Any],
+        parts: Sequence[nn.Module],
+        state: object,
+        images: Tensor,
     ) -> Any:
-        """``function(images)``, whose parameters are all in ``parts``."""
+        """``function(images)``, whose parameters are all in ``parts``, with their ``recorded_state``."""
         if not images.is_cuda or torch.__version__ < "2.6" or torch.compiler.is_compiling():
             return function(images)
         if images.requires_grad or images[:, 0].numel() > _MOST_PIXELS:
             return function(images)
-        self.watched = self.watched or [p for part in parts for p in part.parameters()]
-        modes = parts[0].training, torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        if self.first_thread.setdefault("id", threading.get_ident()) != threading.get_ident():
+            return function(images)
+        modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         dtype = torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda")
-        key = images.shape, modes, dtype, [(p.data_ptr(), p.requires_grad) for p in self.watched]
+        key = images.shape, modes, dtype, state
         if key != self.key:
             if self.recording and self.calls < 10 * self.patience:  # it did not pay
                 self.patience = min(2 * self.patience, _PATIENCE[1])

@@ -7,7 +7,7 @@ from pathlib import Path
 from morcnn.data.formats.text import read_text
 from morcnn.data.labels import LineError
 from morcnn.errors import DataError
-from morcnn.files import write_json
+from morcnn.system.files import write_json
 
 FORMAT_VERSION = 1
 

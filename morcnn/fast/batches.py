@@ -8,7 +8,7 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from morcnn.ops.boxes import from_upright
+from morcnn.ops.boxes import from_horizontal
 from morcnn.ops.device import constant
 
 FILLER = (-1e4, -1e4, 1.0, 1.0, 0.0)
@@ -34,7 +34,7 @@ class Boxes(NamedTuple):
         boxes = constant(FILLER, device).repeat(len(images), size, 1)
         labels = torch.full(boxes.shape[:2], -1, device=device)
         for i, (image, own) in enumerate(zip(images, tensors, strict=True)):
-            boxes[i, : len(own)] = from_upright(own) if own.shape[-1] == 4 else own
+            boxes[i, : len(own)] = from_horizontal(own) if own.shape[-1] == 4 else own
             labels[i, : len(own)] = image.get("labels", 0)
         return cls(boxes, labels)
 
@@ -50,7 +50,7 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values.gather(1, index[..., None].expand(-1, -1, values.shape[-1]))
 
 
-def image_limits(samples: Sequence[Any], device: torch.device) -> Tensor:
-    """Each image's width and height before padding, (B, 1, 2)."""
-    sizes = [constant((float(s.img_shape[1]), float(s.img_shape[0])), device) for s in samples]
-    return torch.stack(sizes)[:, None]
+def image_limits(samples: Sequence[Any], device: torch.device, shape: str = "img_shape") -> Tensor:
+    """Each image's width and height, by default before padding: (B, 1, 2)."""
+    sizes = (sample.get(shape) for sample in samples)
+    return torch.stack([constant((float(s[1]), float(s[0])), device) for s in sizes])[:, None]

@@ -1,8 +1,6 @@
 """A whole detector, from pixels to boxes after NMS, as ONNX with standard operators only."""
 
 import json
-import logging
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,25 +12,28 @@ from onnxscript import opset18 as op
 from torch import Tensor, nn
 
 from morcnn.data.inputs.description import InputDescription
+from morcnn.data.modalities import MODALITIES
 from morcnn.errors import ConfigError
-from morcnn.files import replacing
-from morcnn.inference.onnx_nms import nms_nodes
-from morcnn.modalities import MODALITIES
+from morcnn.export.onnx_nms import nms_graph
+from morcnn.export.tracing import trace
+from morcnn.fast.detector import DETECTORS
+from morcnn.fast.roi import ROI_HEADS, check_final_nms, check_roi_head
+from morcnn.fast.rpn import RegionProposer, check_proposal_settings, check_rpn
+from morcnn.fast.takeover import Unsupported, require, require_unchanged, require_values
 from morcnn.models.backbones.two_stream import TwoStreamBackbone
-from morcnn.models.detector import BatchedDetector
-from morcnn.ops.device import EXPORTING
+from morcnn.system.files import replacing
 
 _MOST_LEVELS = 8
 
 
-@torch.library.custom_op("morcnn::upright_survivors", mutates_args=())
-def _upright_survivors(
+@torch.library.custom_op("morcnn::horizontal_survivors", mutates_args=())
+def _horizontal_survivors(
     boxes: Tensor, labels: Tensor, valid: Tensor, iou_threshold: float
 ) -> Tensor:
     raise RuntimeError("This operator stands for ONNX's NonMaxSuppression while a model is traced.")
 
 
-_upright_survivors.register_fake(
+_horizontal_survivors.register_fake(
     lambda boxes, labels, valid, iou_threshold: torch.empty_like(valid)
 )
 
@@ -69,18 +70,39 @@ class _Candidates(nn.Module):
         self.model = model
 
     def forward(self, *images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        preprocessor, (height, width) = self.model.data_preprocessor, images[0].shape[1:3]
-        pixels = torch.stack(images, 3)
-        pixels = (
-            (pixels if preprocessor.bgr_to_rgb else pixels.flip(4)) - preprocessor.mean
-        ) / preprocessor.std
+        model, (height, width) = self.model, images[0].shape[1:3]
+        preprocessor, pixels = model.data_preprocessor, torch.stack(images, 3)
+        ours = hasattr(preprocessor, "bgr_to_rgb")
+        takes_rgb = preprocessor.bgr_to_rgb if ours else preprocessor._channel_conversion
+        mean, std = preprocessor.mean.view(-1, 3), preprocessor.std.view(-1, 3)
+        pixels = ((pixels if takes_rgb else pixels.flip(4)) - mean) / std
         step = preprocessor.pad_size_divisor
         batch = F.pad(pixels.flatten(3).permute(0, 3, 1, 2), (0, -width % step, 0, -height % step))
-        boxes, scores = self.model.candidates(
-            batch, torch.tensor([[[float(width), float(height)]]])
-        )
+        pyramid, limits = model.extract_feat(batch), torch.tensor([[[float(width), float(height)]]])
+        rpn = RegionProposer(model.rpn_head, pyramid, limits)
+        proposals = rpn.propose(model.test_cfg.rpn, _horizontal_survivors).padded
+        roi_pass = ROI_HEADS[type(model.roi_head)](model.roi_head, pyramid, limits)
+        boxes, scores = roi_pass.candidates(proposals)
         ranked, order = scores.flatten().topk(scores.numel())
         return boxes.reshape(-1, 5)[order], ranked, order % scores.shape[2]
+
+
+def _check_exportable(model: Any) -> None:
+    """The graph is that of the batched stages, so these must compute what the model's own do."""
+    try:
+        require(hasattr(model, "roi_head"), "it has one stage")
+        require_unchanged(model, DETECTORS)
+        check_rpn(model.rpn_head)
+        check_proposal_settings(model.rpn_head, model.test_cfg.rpn)
+        check_roi_head(model.roi_head)
+        check_final_nms(model.test_cfg.rcnn)
+        require(hasattr(model.data_preprocessor, "mean"), "its preprocessor has no mean")
+        require_values(model.data_preprocessor, pad_value=0)
+    except Unsupported as reason:
+        raise ConfigError(
+            f"ONNX export does not support this model, because {reason}. It takes MORCNN, MOON, "
+            "Oriented R-CNN and RoI Transformer, with any backbone and neck."
+        ) from None
 
 
 def export_onnx(
@@ -91,50 +113,26 @@ def export_onnx(
     least_score: float,
 ) -> tuple[int, int]:
     """Returns the input's width and height."""
-    if not isinstance(model, BatchedDetector):
-        raise ConfigError(f"ONNX export is for MORCNN and MOON, not {type(model).__name__}.")
+    _check_exportable(model)
     trained = InputDescription.from_dict(description["input"])
     width, height = size or trained.network_size(trained.usual)
     if not 32 <= min(width, height) <= max(width, height) <= 8192:
         raise ConfigError("--size must be 32 to 8192 pixels a side.")
     names = MODALITIES if isinstance(model.backbone, TwoStreamBackbone) else ("image",)
-    model.precision, outputs = (
-        "float32",
-        ["candidate_boxes", "candidate_scores", "candidate_labels"],
-    )
-    exporting, logger = EXPORTING.set(True), logging.getLogger("torch.onnx")
-    level = logger.level
-    try:
-        logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings(), torch.no_grad():
-            warnings.simplefilter("ignore")
-            examples = tuple(torch.zeros(1, height, width, 3) for _ in names)
-            traced = torch.export.export(_Candidates(model).eval(), examples, strict=False)
-            program = torch.onnx.export(
-                traced,
-                input_names=names,
-                output_names=outputs,
-                opset_version=18,
-                dynamo=True,
-                verbose=False,
-                custom_translation_table={
-                    torch.ops.morcnn.upright_survivors.default: _onnx_survivors
-                },
-            )
-    finally:
-        EXPORTING.reset(exporting)
-        logger.setLevel(level)
-    assert program
-    proto, cfg = program.model_proto, model.test_cfg.rcnn
+    cfg = model.test_cfg.rcnn
     most = cfg.max_per_img if cfg.max_per_img > 0 else 1 << 30
-    nodes, results = nms_nodes(
-        outputs[0], outputs[1], outputs[2], least_score, cfg.nms.iou_threshold, most
+    nms = nms_graph(least_score, cfg.nms.iou_threshold, most)
+    proto = trace(
+        _Candidates(model),
+        tuple(torch.zeros(1, height, width, 3) for _ in names),
+        names,
+        [candidates.name for candidates in nms.input],
+        translations={torch.ops.morcnn.horizontal_survivors.default: _onnx_survivors},
     )
-    for node in proto.graph.node:  # stack traces, with the exporting user's paths
-        del node.metadata_props[:]
-    proto.graph.node.extend(nodes)
+    proto.graph.node.extend(nms.node)
+    proto.graph.initializer.extend(nms.initializer)
     del proto.graph.output[:]
-    proto.graph.output.extend(results)
+    proto.graph.output.extend(nms.output)
     about = {
         "classes": json.dumps(description["classes"]),
         "input": json.dumps(description["input"]),

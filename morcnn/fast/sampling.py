@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import torch
 from mmdet.models.task_modules import MaxIoUAssigner, RandomSampler
+from mmrotate.models.task_modules.assigners import RBbox2HBboxOverlaps2D, RBboxOverlaps2D
 from torch import Tensor
 
-from morcnn.errors import ConfigError
-from morcnn.models.heads.batches import Boxes, take
-from morcnn.ops.boxes import hull
+from morcnn.fast.batches import Boxes, take
+from morcnn.fast.operators import OurOverlaps
+from morcnn.fast.takeover import require, require_unchanged, require_values
+from morcnn.ops.boxes import enclosing
 from morcnn.ops.iou import batch_iou
 
 BACKGROUND, UNUSED = -1, -2
@@ -34,28 +36,27 @@ class Samples(NamedTuple):
         return self.labels != UNUSED
 
 
-def check_sampling(assigner: Any, sampler: Any) -> None:
-    if not (
-        type(assigner) is MaxIoUAssigner
-        and type(sampler) is RandomSampler
-        and isinstance(assigner.neg_iou_thr, float)
-        and assigner.gt_max_assign_all
-        and assigner.ignore_iof_thr <= 0
-        and sampler.neg_pos_ub < 0
-    ):
-        raise ConfigError(
-            "This head takes MaxIoUAssigner and RandomSampler, without ignore_iof_thr, neg_pos_ub "
-            "or a range for neg_iou_thr. For others, use mmdet's own detector and heads."
-        )
+def check_sampling(assigner: Any, sampler: Any, *, horizontal: bool) -> None:
+    """``horizontal`` is whether the priors are."""
+    require_unchanged(assigner, [MaxIoUAssigner])
+    require_values(assigner, gt_max_assign_all=True, perm_repeat_gt_cfg=None)
+    require(assigner.ignore_iof_thr <= 0, "its assigner has an ignore_iof_thr")
+    threshold = assigner.neg_iou_thr
+    require(isinstance(threshold, float) and threshold > 0, f"its neg_iou_thr is {threshold}")
+    overlaps = [RBbox2HBboxOverlaps2D] if horizontal else [RBboxOverlaps2D, OurOverlaps]
+    require_unchanged(assigner.iou_calculator, overlaps)
+    require_values(assigner.iou_calculator, dtype=None)
+    require_unchanged(sampler, [RandomSampler])
+    require(sampler.neg_pos_ub < 0, "its sampler has a neg_pos_ub")
 
 
 @torch.no_grad()
 def assign(assigner: Any, priors: Tensor, valid: Tensor, objects: Boxes) -> Tensor:
     """Each prior's object, or BACKGROUND or UNUSED: (B, N).
 
-    Priors are (B, N, 5), or (B, N, 4) to be compared with the objects' upright hulls.
+    Priors are (B, N, 5), or (B, N, 4) to be compared with the objects' enclosing boxes.
     """
-    boxes = hull(objects.boxes) if priors.shape[-1] == 4 else objects.boxes
+    boxes = enclosing(objects.boxes) if priors.shape[-1] == 4 else objects.boxes
     best = priors.new_full(valid.shape, -1)
     nearest = torch.zeros_like(valid, dtype=torch.long)
     rescued = torch.full_like(nearest, -1)

@@ -1,0 +1,27 @@
+_base_ = "loaders.py"
+
+scale = (800, 512)
+train_pipeline = [
+    dict(type="TwoStreamLoadImages"),
+    dict(type="TwoStreamLoadAnnotations"),
+    dict(type="TwoStreamRResize", scale=scale),
+    dict(type="TwoStreamRRandomFlip", prob=0.75),
+    dict(type="TwoStreamPolyRandomRotate", prob=0),
+    dict(type="TwoStreamPackInputs"),
+]
+test_pipeline = [
+    dict(type="TwoStreamLoadImages"),
+    dict(type="TwoStreamRResize", scale=scale),
+    dict(type="TwoStreamLoadAnnotations"),
+    dict(type="TwoStreamPackInputs"),
+]
+
+dataset = dict(type="CheckedHRSCDataset", data_root="data/HRSC2016")
+train_dataloader = dict(
+    dataset=dict(
+        **dataset, split="trainval", filter_cfg=dict(filter_empty_gt=True), pipeline=train_pipeline
+    )
+)
+# The test split is shown during training; nothing is chosen by it.
+val_dataloader = dict(dataset=dict(**dataset, split="test", pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))

@@ -1,0 +1,97 @@
+"""What a whole detector can do once all its parts are fast: hand maps on as they are, and replay them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mmdet.models import detectors as stock
+from mmrotate.models.detectors import RefineSingleStageDetector
+from torch import Tensor, nn
+
+from morcnn.fast.cpu_convolution import quick_kernel_gradients
+from morcnn.fast.graphs import GraphCache, recorded_state
+from morcnn.fast.networks import HANDING_OVER, FeatureNetwork, Network
+from morcnn.fast.takeover import (
+    FastPath,
+    MapReader,
+    Takeover,
+    Unsupported,
+    require,
+    require_unchanged,
+)
+from morcnn.models import detectors as ours
+
+DETECTORS = {
+    *(stock.TwoStageDetector, stock.FasterRCNN, stock.CascadeRCNN, stock.SingleStageDetector),
+    *(stock.RetinaNet, stock.FCOS, stock.ATSS, stock.RTMDet, stock.RepPointsDetector),
+    *(RefineSingleStageDetector, ours.MORCNN),
+    *(ours.TwoStreamSingleStageDetector, ours.TwoStreamRefineDetector),
+}
+"""Those that only pass maps from part to part."""
+
+
+def parts_of(detector: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    for name, part in detector.named_children():
+        if isinstance(part, nn.ModuleList):
+            yield from ((f"{name}.{i}", own) for i, own in enumerate(part))
+        elif name != "data_preprocessor":
+            yield name, part
+
+
+def _reads_any_maps(part: nn.Module) -> bool:
+    if isinstance(network := vars(part).get("forward"), Network) and not network.unknown:
+        return True
+    return isinstance(vars(part).get("predict"), MapReader)  # an RPN or an RoI head
+
+
+class Handover(Takeover):
+    def __init__(self, path: FastPath, part: Any, method: str) -> None:
+        super().__init__(path, part)
+        self.method = method
+
+    def check(self) -> None:
+        require_unchanged(self.part, DETECTORS)
+        for name, part in parts_of(self.part):
+            require(_reads_any_maps(part), f"{name} is not fast")
+            require_unchanged(part)
+
+    def step_aside(self, *args: Any, **kwargs: Any) -> Any:
+        if self.path.cuda_graphs and next(self.part.parameters()).is_cuda:
+            self.path.say_once(
+                "Fast path: no CUDA graphs, because a part runs its own code or has a hook."
+            )
+        return self.own(*args, **kwargs)
+
+    def fast(self, *args: Any, **kwargs: Any) -> Any:
+        before = HANDING_OVER.set(True)
+        try:
+            return self.own(*args, **kwargs)
+        finally:
+            HANDING_OVER.reset(before)
+
+
+class Features(Takeover):
+    """Backbone to neck as one piece."""
+
+    method = "extract_feat"
+
+    def __init__(self, path: FastPath, part: Any) -> None:
+        super().__init__(path, part)
+        self.graphs = GraphCache()
+
+    def _replayed(self, images: Tensor) -> Any:
+        takeovers = (vars(part).get("forward") for _, part in parts_of(self.part))
+        parts = [own.part for own in takeovers if isinstance(own, FeatureNetwork)]
+        try:
+            state = recorded_state(parts)
+        except Unsupported as reason:
+            self.path.say_once(f"Fast path: no CUDA graphs, because {reason}.")
+            return self.own(images)
+        return self.graphs.run(self.own, parts, state, images)
+
+    def check(self) -> None:
+        require(HANDING_OVER.get(), "its maps may be seen by other code")
+
+    def fast(self, batch_inputs: Tensor) -> Any:
+        run = self._replayed if self.path.cuda_graphs and batch_inputs.is_cuda else self.own
+        with self.path.computing(batch_inputs.device), quick_kernel_gradients(batch_inputs):
+            return run(batch_inputs)

@@ -1,0 +1,1 @@
+"""What morcnn asks of the operating system: safe writing, a cache folder, worker processes."""
