@@ -7,10 +7,11 @@ import io
 
 import pytest
 import torch
-from helpers import batch, build_model, losses_of
+from helpers import batch, build_model, losses_of, random_boxes, shapely_iou
 from mmdet.models.roi_heads import Shared2FCBBoxHead
 from mmengine import Config, ConfigDict
 from mmrotate.models.dense_heads import OrientedRPNHead
+from mmrotate.models.losses import RotatedIoULoss
 from mmrotate.registry import MODELS
 from torch import nn
 
@@ -469,6 +470,18 @@ def test_unequal_scales_turn_a_box_the_right_way(fast, stock_detector):
     torch.testing.assert_close(
         after[wide, 4].tan(), before[wide, 4].tan() / 2, atol=1e-5, rtol=1e-3
     )
+
+
+@pytest.mark.parametrize("mode", ["linear", "square", "log"])
+def test_the_iou_loss_runs_on_any_device(mode, device):
+    model = nn.ModuleDict({"loss": RotatedIoULoss(mode=mode, loss_weight=2)})
+    boxes, weights = random_boxes(30, 10, (20, 40)).requires_grad_(), torch.rand(30)
+    targets = random_boxes(30, 10, (20, 40))
+    iou = torch.tensor(shapely_iou(boxes.detach(), targets).diagonal()).float()
+    expected = {"linear": 1 - iou, "square": 1 - iou**2, "log": -iou.log()}[mode]
+    loss = repair(model).loss(*(x.to(device) for x in (boxes, targets, weights)), avg_factor=7)
+    torch.testing.assert_close(loss.cpu(), 2 * (expected * weights).sum() / 7, atol=1e-4, rtol=1e-4)
+    assert torch.autograd.grad(loss, boxes)[0].any(1).all()
 
 
 def test_a_precision_is_never_ignored():

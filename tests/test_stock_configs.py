@@ -11,7 +11,7 @@ from mmengine import Config
 
 from benchmarks.stock import MMROTATE
 from moon.scenes import write_dota
-from morcnn import Detector
+from morcnn import Detector, config_path
 from morcnn.engine.config import nested_dicts
 from morcnn.ops import rotated_iou
 from morcnn.weights.reading import read_checkpoint
@@ -158,10 +158,9 @@ def test_a_stock_checkpoint_predicts_and_exports(tiles, tmp_path, capsys):
 
 def test_the_documented_retinanet_takes_its_classes_from_the_data(scenes, tmp_path, capsys):
     cfg = Config.fromfile(example("plugin.md", "two_stream_retinanet.py", tmp_path))
-    ours = Config.fromfile(__import__("morcnn").config_path("morcnn_tiny_demo"))
-    cfg.update(
-        {key: ours[key] for key in ("train_dataloader", "val_dataloader", "test_dataloader")}
-    )
+    ours = Config.fromfile(config_path("morcnn_tiny_demo"))
+    for key in "train_dataloader", "val_dataloader", "test_dataloader":
+        cfg[key] = ours[key]
     cfg.merge_from_dict(
         {
             "model.bbox_head.stacked_convs": 1,

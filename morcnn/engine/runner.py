@@ -106,10 +106,12 @@ class SafeRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
         # Before the hook would, so that distributed training sees the parameters' final layout.
-        hook = fast_settings(self.cfg)
+        console, hook = self.logger.handlers[0], fast_settings(self.cfg)
+        muted, console.level = console.level, self._console_level
         prepare(
             model, **{k: v for k, v in hook.items() if k not in ("type", "priority", "_scope_")}
         )
+        console.level = muted
         if self.distributed and not torch.cuda.is_available():  # mmengine insists on a device
             unused = self.cfg.get("find_unused_parameters", False)
             return MMDistributedDataParallel(

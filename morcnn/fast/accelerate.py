@@ -8,7 +8,7 @@ from torch import nn
 
 from morcnn.fast.detector import Features, Handover, parts_of
 from morcnn.fast.layers import rearrange_layers
-from morcnn.fast.networks import FeatureNetwork, Network
+from morcnn.fast.networks import FeatureNetwork, Initialisation, Network
 from morcnn.fast.operators import replace_operators
 from morcnn.fast.precision import check_precision
 from morcnn.fast.repairs import repair
@@ -46,7 +46,7 @@ def _takeovers(path: FastPath, model: Any) -> list[Takeover]:
         if name == "rpn_head":
             takeovers += [BatchedRPNLoss(path, part), BatchedRPNPrediction(path, part)]
     whole = Features(path, model), Handover(path, model, "loss"), Handover(path, model, "predict")
-    return [*takeovers, *replace_operators(path, model), *whole]
+    return [*takeovers, *replace_operators(path, model), *whole, Initialisation(path, model)]
 
 
 def _report(path: FastPath, takeovers: list[Takeover]) -> None:

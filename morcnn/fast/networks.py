@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from morcnn.fast.maps import channels_last, plain
-from morcnn.fast.takeover import FastPath, MapReader, require
+from morcnn.fast.takeover import FastPath, MapReader, Takeover, require
 
 HANDING_OVER = ContextVar("handing_over", default=False)
 """True while only fast parts will see the maps, so that none has to convert them for the next."""
@@ -70,6 +70,21 @@ class Network(MapReader):
 
     def fast(self, *args: Any, **kwargs: Any) -> Any:
         return plain(self._run(*args, **kwargs))
+
+
+class Initialisation(Takeover):
+    """Random numbers fill a tensor in the order of its memory. So that a seed gives the same weights as
+    off the fast path, they are drawn in NCHW."""
+
+    method = "init_weights"
+
+    def fast(self) -> None:
+        layouts = [(p, p.data) for p in self.part.parameters() if not p.is_contiguous()]
+        for parameter, laid_out in layouts:
+            parameter.data = laid_out.contiguous()
+        self.own()
+        for parameter, laid_out in layouts:
+            parameter.data = laid_out.copy_(parameter.data)
 
 
 class FeatureNetwork(Network):

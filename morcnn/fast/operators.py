@@ -65,14 +65,19 @@ class OurNMS(Takeover):
         return results[keep[: cfg.max_per_img]]
 
 
+def _with_positive_sides(boxes: Any) -> Tensor:
+    """An untrained head can predict negative ones, which MMRotate takes for a point's."""
+    boxes = get_box_tensor(boxes).detach()
+    return torch.cat([boxes[:, :2], boxes[:, 2:4].clamp(min=1e-3), boxes[:, 4:5]], 1)
+
+
 class OurOverlaps(RBboxOverlaps2D):
     def __call__(
         self, bboxes1: Any, bboxes2: Any, mode: str = "iou", is_aligned: bool = False
     ) -> Tensor:
         if mode != "iou" or is_aligned or not (len(bboxes1) and len(bboxes2)):
             return super().__call__(bboxes1, bboxes2, mode, is_aligned)
-        first, second = (get_box_tensor(boxes).detach()[:, :5] for boxes in (bboxes1, bboxes2))
-        return rotated_iou(first, second)
+        return rotated_iou(_with_positive_sides(bboxes1), _with_positive_sides(bboxes2))
 
 
 def _assigners(model: nn.Module) -> Iterator[Any]:

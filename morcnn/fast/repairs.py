@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from mmdet.models.losses import weight_reduce_loss
 from mmdet.structures import DetDataSample
 from mmrotate.models.losses import RotatedIoULoss
@@ -28,6 +29,8 @@ class IoULossOnAnyDevice(Takeover):
     ) -> Tensor:
         loss = self.part
         require(not (pred.is_cuda or more), "mmcv can compute it")
+        # A negative side gives the same corners, which are what mmcv intersects.
+        pred = torch.cat([pred[:, :2], pred[:, 2:4].abs(), pred[:, 4:]], 1)
         iou = paired_iou(pred, target).clamp(min=loss.eps)
         losses = {"linear": 1 - iou, "square": 1 - iou**2, "log": -iou.log()}[loss.mode]
         if weight is not None and weight.ndim > 1:
