@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import batch, example, losses_of, parameters_without_gradient, run, write
 from mmengine import Config
+from mmengine.runner import Runner
 from mmrotate.registry import MODELS
 
 import morcnn
@@ -70,6 +71,15 @@ def test_our_config_as_a_base_under_mmrotates_train_script(scenes, tmp_path):
     assert run("export", tmp_path / "epoch_1.pth") == 1
     assert run("export", tmp_path / "epoch_1.pth", "--config", config) == 0
     assert morcnn.Detector(tmp_path / "epoch_1.safetensors").classes[0] == "car"
+
+
+def test_the_hook_accelerates_a_stock_config_under_mmengines_runner(tmp_path):
+    cfg = Config.fromfile(example("plugin.md", "fast_oriented_rcnn.py", tmp_path))
+    keys = "model", "default_hooks", "default_scope"
+    runner = Runner(work_dir=str(tmp_path), **{key: cfg[key] for key in keys})
+    runner.call_hook("before_run")
+    (line,) = runner.model.fast_path.said
+    assert "backbone, neck" in line and "the RPN, the RoI head" in line
 
 
 HOST = """

@@ -16,6 +16,7 @@ from mmengine.dataset import ConcatDataset
 from mmengine.hooks import Hook
 from mmengine.model import convert_sync_batchnorm, revert_sync_batchnorm
 from test_survival import STORED, AtStep, spoil
+from torch.utils._pytree import tree_leaves
 
 import moon
 import morcnn
@@ -259,4 +260,4 @@ def test_asymmetric_convolutions_fold_under_any_batch_norm():
     for convert in convert_sync_batchnorm, revert_sync_batchnorm:
         torch.testing.assert_close(convert(layer).eval()(x), expected, atol=1e-5, rtol=0)
     model = convert_sync_batchnorm(build_model(STORED / "micro_moon.py")).eval()
-    assert model(torch.randn(1, 3, 64, 64))[1].isfinite().all()
+    assert all(x.isfinite().all() for x in tree_leaves(model(torch.randn(1, 3, 64, 64))))

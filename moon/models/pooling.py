@@ -21,7 +21,7 @@ def ps_roi_align_rotated(
 def ps_roi_align(
     x: Tensor, rois: Tensor, output_size: int, spatial_scale: float = 1.0, sampling_ratio: int = 2
 ) -> Tensor:
-    """The same for upright RoIs, (N, 5) as image, x1, y1, x2, y2."""
+    """The same for horizontal RoIs, (N, 5) as image, x1, y1, x2, y2."""
     rotated = torch.cat([rois[:, :1], from_horizontal(rois[:, 1:])], 1)
     return ps_roi_align_rotated(x, rotated, output_size, spatial_scale, sampling_ratio)
 

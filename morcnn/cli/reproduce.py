@@ -83,5 +83,8 @@ def run(args: argparse.Namespace) -> None:
     if is_main_process():
         rows = {name: {"paper": table.rows[name], "ours": scores[name]} for name in names}
         write_json(args.out / f"{args.table}.json", {**_arguments(args), "mAP50": rows})
-        cells = [[name, *(x and f"{x:.2f}" for x in row.values())] for name, row in rows.items()]
+        cells = [
+            [name, *(None if x is None else f"{x:.2f}" for x in row.values())]
+            for name, row in rows.items()
+        ]
         print(table.title, format_table([["config", "the paper's", "ours"], *cells]), sep="\n")

@@ -53,7 +53,7 @@ def fast_settings(cfg: Any) -> dict[str, Any]:
         if isinstance(hook, dict) and hook.get("type") == AccelerateHook.__name__:
             cfg.default_hooks.pop("accelerate", None)
             return hook
-    if not cfg.default_hooks.get("accelerate"):  # None is how a config removes a default hook
+    if not cfg.default_hooks.get("accelerate"):  # as with other default hooks, None turns it off
         enable = "accelerate" not in cfg.default_hooks
         cfg.default_hooks["accelerate"] = {"type": AccelerateHook.__name__, "enable": enable}
     return cfg.default_hooks["accelerate"]

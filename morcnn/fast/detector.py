@@ -52,6 +52,7 @@ class Handover(Takeover):
         require_unchanged(self.part, DETECTORS)
         for name, part in parts_of(self.part):
             require(_reads_any_maps(part), f"{name} is not fast")
+            require(not hasattr(part, "losses"), f"{name} has losses of its own")
             require_unchanged(part)
 
     def step_aside(self, *args: Any, **kwargs: Any) -> Any:

@@ -63,7 +63,7 @@ def rotated_iou(a: Tensor, b: Tensor) -> Tensor:
 
 
 def batch_iou(a: Tensor, b: Tensor) -> Tensor:
-    """(B, N, D), (B, M, D) -> (B, N, M). D is 5, or 4 for upright ``(x1, y1, x2, y2)``."""
+    """(B, N, D), (B, M, D) -> (B, N, M). D is 5, or 4 for horizontal ``(x1, y1, x2, y2)``."""
     if kernels_for(a) == "triton":
         from morcnn.ops import triton_kernels
 
@@ -71,4 +71,4 @@ def batch_iou(a: Tensor, b: Tensor) -> Tensor:
     if a.shape[-1] == 5:
         return torch.stack([rotated_iou(p, q) for p, q in zip(a, b, strict=True)])
     a, b = a.permute(2, 0, 1).contiguous(), b.permute(2, 0, 1).contiguous()
-    return overlap.upright_pair_iou(*a[:, :, :, None], *b[:, :, None, :])
+    return overlap.horizontal_pair_iou(*a[:, :, :, None], *b[:, :, None, :])

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import nms as upright_nms
+from torchvision.ops import nms as horizontal_nms
 
 from morcnn.ops.device import kernels_for, precise
 from morcnn.ops.iou import check_boxes, rotated_iou
@@ -31,7 +31,7 @@ def rotated_nms(
 def survivors(boxes: Tensor, labels: Tensor, valid: Tensor, iou_threshold: float) -> Tensor:
     """Which valid boxes NMS keeps, (B, N), given each image's boxes best first.
 
-    ``boxes`` is (B, N, 5), or (B, N, 4) for upright ``(x1, y1, x2, y2)``.
+    ``boxes`` is (B, N, 5), or (B, N, 4) for horizontal ``(x1, y1, x2, y2)``.
     """
     if kernels_for(boxes) == "triton" and 0 < boxes.shape[1] <= _MOST_FOR_BITMASK:
         from morcnn.ops import triton_kernels
@@ -42,7 +42,7 @@ def survivors(boxes: Tensor, labels: Tensor, valid: Tensor, iou_threshold: float
         for label in labels[image].unique():
             group = (valid[image] & (labels[image] == label)).nonzero()[:, 0]
             if boxes.shape[-1] == 4:
-                kept = upright_nms(candidates[group], -group.to(boxes.dtype), iou_threshold)
+                kept = horizontal_nms(candidates[group], -group.to(boxes.dtype), iou_threshold)
             else:
                 kept = _greedy(candidates[group], iou_threshold)
             keep[image, group[kept]] = True

@@ -52,7 +52,7 @@ def rotated_pair_iou(
     return share(area, aw * ah + bw * bh - area)
 
 
-def upright_pair_iou(
+def horizontal_pair_iou(
     ax1: Tensor, ay1: Tensor, ax2: Tensor, ay2: Tensor,
     bx1: Tensor, by1: Tensor, bx2: Tensor, by2: Tensor,
 ) -> Tensor:  # fmt: skip

@@ -28,7 +28,7 @@ def _compile(function: Callable[..., Tensor]) -> Any:
 _compile(overlap.share)
 _compile(overlap.edge_area)
 _rotated_pair_iou = _compile(overlap.rotated_pair_iou)
-_upright_pair_iou = _compile(overlap.upright_pair_iou)
+_horizontal_pair_iou = _compile(overlap.horizontal_pair_iou)
 
 
 @triton.jit
@@ -43,7 +43,7 @@ def _tile_iou(a, i, n, b, j, m, D: tl.constexpr):
     b0, b1 = _field(b, j, m, 0, D), _field(b, j, m, 1, D)
     b2, b3 = _field(b, j, m, 2, D), _field(b, j, m, 3, D)
     if D == 4:
-        iou = _upright_pair_iou(a0, a1, a2, a3, b0, b1, b2, b3)
+        iou = _horizontal_pair_iou(a0, a1, a2, a3, b0, b1, b2, b3)
     else:
         a4, b4 = _field(a, i, n, 4, D), _field(b, j, m, 4, D)
         iou = _rotated_pair_iou(a0, a1, a2, a3, a4, b0, b1, b2, b3, b4)
