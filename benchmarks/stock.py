@@ -8,7 +8,7 @@ from typing import Any
 import mmcv.ops
 import mmrotate
 import torch
-from mmengine import Config
+from mmengine import Config, init_default_scope
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
@@ -31,6 +31,7 @@ def peer_model(name: str, num_classes: int = 15) -> Any:
     for head in nested_dicts(cfg.get("roi_head") or cfg.bbox_head):
         if "num_classes" in head:
             head["num_classes"] = num_classes
+    init_default_scope("mmrotate")
     torch.manual_seed(0)
     model = MODELS.build(cfg)
     model.init_weights()

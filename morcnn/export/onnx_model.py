@@ -17,7 +17,7 @@ from morcnn.errors import ConfigError
 from morcnn.export.onnx_nms import nms_graph
 from morcnn.export.tracing import trace
 from morcnn.fast.detector import DETECTORS
-from morcnn.fast.roi import ROI_HEADS, check_final_nms, check_roi_head
+from morcnn.fast.roi import ROI_HEADS, check_final_nms, check_roi_head, stages_of
 from morcnn.fast.rpn import RegionProposer, check_proposal_settings, check_rpn
 from morcnn.fast.takeover import Unsupported, require, require_unchanged, require_values
 from morcnn.models.backbones.two_stream import TwoStreamBackbone
@@ -95,6 +95,9 @@ def _check_exportable(model: Any) -> None:
         check_rpn(model.rpn_head)
         check_proposal_settings(model.rpn_head, model.test_cfg.rpn)
         check_roi_head(model.roi_head)
+        for stage in stages_of(model.roi_head):
+            ratio = stage.extractor.roi_layers[0].sampling_ratio
+            require(ratio, "sampling_ratio=0 gives RoI align no fixed shape (2 is usual)")
         check_final_nms(model.test_cfg.rcnn)
         require(hasattr(model.data_preprocessor, "mean"), "its preprocessor has no mean")
         require_values(model.data_preprocessor, pad_value=0)

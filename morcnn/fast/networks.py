@@ -14,7 +14,7 @@ HANDING_OVER = ContextVar("handing_over", default=False)
 """True while only fast parts will see the maps, so that none has to convert them for the next."""
 
 _KNOWN_LAYERS = (
-    *("torch.nn.", "mmengine.model.", "mmcv.cnn.", "timm.", "morcnn.", "moon."),
+    *("torch.nn.", "mmengine.", "mmcv.cnn.", "timm.", "morcnn.", "moon."),
     *(f"mmdet.models.backbones.{name}" for name in ("resnet", "resnext", "swin", "csp")),
     *(f"mmdet.models.layers.{name}" for name in ("res_layer", "csp_layer", "se_layer", "transformer.utils")),
     *(f"mmdet.models.necks.{name}" for name in ("fpn", "pafpn", "cspnext_pafpn", "channel_mapper")),

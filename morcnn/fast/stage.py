@@ -61,7 +61,7 @@ class Stage(NamedTuple):
         for layer, stride in zip(extractor.roi_layers, extractor.featmap_strides, strict=True):
             require_unchanged(layer, [_EXTRACTORS[type(extractor)]])
             check_roi_align(layer)
-            require(layer.sampling_ratio > 0, "its RoI align has sampling_ratio=0")
+            require(layer.sampling_ratio >= 0, "its RoI align has a negative sampling_ratio")
             alike = {"output_size": first.output_size, "sampling_ratio": first.sampling_ratio}
             require_values(layer, spatial_scale=1 / stride, **alike)
 

@@ -1,6 +1,7 @@
 """Build a model from a weight file, which may come from a stranger."""
 
 import importlib
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,10 @@ def _allowed(name: object) -> bool:
     if not isinstance(name, str):
         return False
     scope, _, bare = name.rpartition(".")
+    if scope in ("mmcls", "mmpretrain"):  # their backbones, once the user has imported them
+        theirs = sys.modules.get(f"{scope}.registry")
+        home = getattr(theirs and theirs.MODELS.module_dict.get(bare), "__module__", "")
+        return ".backbones." in home and "timm" not in home  # timm's wrapper downloads
     owners = {
         "": (mmrotate.registry, mmengine.registry),
         "mmrotate": (mmrotate.registry,),

@@ -1,5 +1,6 @@
 """RoI align for rotated boxes, over one map or a whole pyramid at once."""
 
+import copy
 import itertools
 from collections.abc import Sequence
 
@@ -44,9 +45,34 @@ class FeatureTable:
     ) -> Tensor:
         """Pool (K, 5) boxes, each from its own image and level, to (K, C, rows, columns).
 
-        Each bin averages ``samples`` points a side. With ``position_sensitive`` the maps have
+        Each bin averages ``samples`` points a side; 0 takes one per pixel of the map. With ``position_sensitive`` the maps have
         rows·columns·C channels, and bin ``i`` (row by row) reads channels ``i·C`` to ``(i+1)·C``.
         """
+        if samples != 0 or not len(boxes):
+            return self._pool(boxes, images, levels, output_size, samples or 1, position_sensitive)
+        strides = constant(self._strides, boxes.device)[levels, None]
+        bin_size = precise(boxes[:, [3, 2]]) / strides / constant(_pair(output_size), boxes.device)
+        grids, grid_of_box = bin_size.ceil().clamp(min=1).long().unique(dim=0, return_inverse=True)
+        order, counts = grid_of_box.argsort(stable=True), grid_of_box.bincount().tolist()
+        whole = copy.copy(self)
+        if not boxes.is_cuda:
+            whole.rows = precise(self.rows)  # once, not for each grid
+        parts = [
+            whole._pool(boxes[own], images[own], levels[own], output_size, grid, position_sensitive)
+            for own, grid in zip(order.split(counts), grids.tolist(), strict=True)
+        ]
+        pooled = torch.cat([part.permute(0, 2, 3, 1).to(self.rows.dtype) for part in parts])
+        return pooled[order.argsort()].permute(0, 3, 1, 2)
+
+    def _pool(
+        self,
+        boxes: Tensor,
+        images: Tensor,
+        levels: Tensor,
+        output_size: Size,
+        samples: Size,
+        position_sensitive: bool,
+    ) -> Tensor:
         (rows, columns), (ny, nx) = _pair(output_size), _pair(samples)
         boxes, device = precise(boxes.detach()), boxes.device
         stride = constant(self._strides, device)[levels, None]
@@ -104,16 +130,8 @@ def roi_align_rotated(
     table, images = FeatureTable([x], [1 / spatial_scale]), rois[:, 0].long()
     if ((images < 0) | (images >= len(x))).any():
         raise ValueError(f"rois name an image outside the batch of {len(x)}")
-
-    def pool(chosen: Tensor | slice, samples: Size) -> Tensor:
-        where = images[chosen], torch.zeros_like(images[chosen])
-        return table.pool(
-            rois[chosen, 1:], *where, output_size, samples, position_sensitive=position_sensitive
-        )
-
-    if sampling_ratio > 0 or not len(rois):
-        return pool(slice(None), max(sampling_ratio, 1)).contiguous()
-    bin_size = precise(rois[:, [4, 3]]) * spatial_scale / constant((rows, columns), rois.device)
-    grids, grid_of_roi = bin_size.ceil().clamp(min=1).long().unique(dim=0, return_inverse=True)
-    pooled = torch.cat([pool(grid_of_roi == i, grid) for i, grid in enumerate(grids.tolist())])
-    return pooled[grid_of_roi.argsort(stable=True).argsort()].contiguous()
+    where = rois[:, 1:], images, torch.zeros_like(images)
+    samples = max(sampling_ratio, 0)
+    return table.pool(
+        *where, output_size, samples, position_sensitive=position_sensitive
+    ).contiguous()
