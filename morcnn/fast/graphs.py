@@ -21,6 +21,8 @@ from morcnn.models.feature_maps import FeatureMaps, side_maps
 
 _MOST_PIXELS = 1 << 22
 """Per batch. Beyond this the GPU is kept busy anyway, and a graph would only hold memory."""
+_NOT_RECORDED = TimmBackbone, nn.SyncBatchNorm
+"""They may wait for the host or for other GPUs, which a graph cannot."""
 _PATIENCE = (3, 200)
 """Calls with one shape before it is recorded: at first, and at most once shapes have changed."""
 
@@ -123,7 +125,7 @@ def recorded_state(parts: Sequence[nn.Module]) -> list[object]:
             raise Unsupported(f"{type(layer).__name__} has a hook, or was changed")
         if own.get("with_cp"):
             raise Unsupported(f"{type(layer).__name__} has with_cp=True")
-        if isinstance(layer, TimmBackbone | nn.SyncBatchNorm):
+        if isinstance(layer, _NOT_RECORDED):
             raise Unsupported(f"it has a {type(layer).__name__}")
         state += id(layer), own["training"]
         for p in own["_parameters"].values():

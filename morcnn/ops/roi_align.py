@@ -45,8 +45,9 @@ class FeatureTable:
     ) -> Tensor:
         """Pool (K, 5) boxes, each from its own image and level, to (K, C, rows, columns).
 
-        Each bin averages ``samples`` points a side; 0 takes one per pixel of the map. With ``position_sensitive`` the maps have
-        rows·columns·C channels, and bin ``i`` (row by row) reads channels ``i·C`` to ``(i+1)·C``.
+        Each bin averages ``samples`` points a side; 0 takes one per pixel of the map.
+        With ``position_sensitive`` the maps have rows·columns·C channels, and bin ``i``
+        (row by row) reads channels ``i·C`` to ``(i+1)·C``.
         """
         if samples != 0 or not len(boxes):
             return self._pool(boxes, images, levels, output_size, samples or 1, position_sensitive)
