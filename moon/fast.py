@@ -11,6 +11,7 @@ from moon.models.roi_head import MOONRoIHead
 from morcnn.fast.detector import DETECTORS
 from morcnn.fast.losses import CLASS_LOSSES
 from morcnn.fast.roi import ROI_HEADS, RelatingPass
+from morcnn.fast.sources import DEFINITIONS
 from morcnn.fast.stage import BOX_HEADS
 
 
@@ -26,6 +27,8 @@ class BranchedPass(RelatingPass):
         return self.run_head(index, pooled[0], valid, **own)
 
 
+DEFINITIONS["moon.models.bbox_head"] = "1b5f857b8a36"
+DEFINITIONS["moon.models.roi_head"] = "bdcefe988e86"
 DETECTORS.add(MOON)
 ROI_HEADS[MOONRoIHead] = BranchedPass
 BOX_HEADS[SubspaceBBoxHead] = SubspaceBBoxHead.subspace_losses

@@ -53,6 +53,7 @@ _EXPORTS = {
         "TwoStreamRefineDetector",
         "TwoStreamSingleStageDetector",
     ],
+    "models.feature_maps": ["FeatureMaps"],
     "models.heads.sms": ["SMSRoIHead"],
     "models.necks.fusion": ["SMFF", "ConcatFusion"],
     "models.necks.rfa": ["RFAFPN"],

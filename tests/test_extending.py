@@ -189,18 +189,20 @@ def test_threads_can_share_a_detector(trained):
         assert list(pool.map(lambda pair: detector(*pair).to_dict(), pairs)) == expected
 
 
-def test_a_run_resumes_on_the_other_path(trained, scenes, tmp_path):
-    """The fused optimiser would pair each weight with another's moments if their layouts differed."""
-    moved = []
-    for folder, flag in ("fast", "--precision=float32"), ("own", "--no-fast"):
-        write(tmp_path / folder / "epoch_1.pth", (trained / "epoch_1.pth").read_bytes())
-        words = "--data-root", scenes, "--work-dir", tmp_path / folder, "--resume", flag
-        assert (
-            run("train", "morcnn_tiny_demo", *words, "--cfg-options", "train_cfg.max_epochs=2") == 0
-        )
-        saved = read_checkpoint(tmp_path / folder / "epoch_2.pth")["optimizer"]["state"][0]
-        moved.append(saved["exp_avg"])
-    assert moved[1].is_contiguous() and not moved[0].is_contiguous()
+@pytest.mark.parametrize("flag", ["--precision=float32", "--no-fast"])
+def test_an_optimisers_stored_state_takes_its_parameters_layout(flag, scenes, tmp_path):
+    """Otherwise the fused optimiser pairs each weight with another's moments."""
+    stored = Path(__file__).parent / "stored"
+    write(tmp_path / "epoch_1.pth", (stored / "2/morcnn.pth").read_bytes())
+    words = "--data-root", scenes, "--work-dir", tmp_path, "--resume", flag
+    assert (
+        run("train", stored / "micro_morcnn.py", *words, "--cfg-options", "train_cfg.max_epochs=2")
+        == 0
+    )
+    before, after = (
+        read_checkpoint(tmp_path / f"epoch_{n}.pth")["optimizer"]["state"][0] for n in (1, 2)
+    )
+    assert after["exp_avg"].is_contiguous() and not before["exp_avg"].is_contiguous()
 
 
 LAYERS = [

@@ -1,24 +1,30 @@
 """Whatever a user changes on a part, the fast path gives what mmdet's own code gives."""
 
+import contextlib
 import copy
 import functools
 import inspect
 import io
+import sys
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import batch, build_model, losses_of, random_boxes, shapely_iou
-from mmdet.models.roi_heads import Shared2FCBBoxHead
+from helpers import batch, build_model, losses_of, random_boxes, shapely_iou, write
+from mmdet.models.roi_heads.bbox_heads import BBoxHead, bbox_head
 from mmengine import Config, ConfigDict
-from mmrotate.models.dense_heads import OrientedRPNHead
+from mmrotate.models.dense_heads import OrientedRPNHead, oriented_rpn_head
 from mmrotate.models.losses import RotatedIoULoss
 from mmrotate.registry import MODELS
 from torch import nn
+from torch.nn.modules.module import register_module_forward_hook
 
 from morcnn import accelerate
 from morcnn.engine.config import load_config
 from morcnn.errors import ConfigError
+from morcnn.fast import sources
 from morcnn.fast.repairs import repair
+from morcnn.models.heads import sms
 from morcnn.ops import rotated_iou
 
 # With room for every anchor and proposal, chance plays no part.
@@ -380,7 +386,7 @@ def test_each_overridden_method_is_called_as_in_mmdet(part):
             assert calls == expected, (name, how)
 
 
-def test_later_changes_take_effect_and_the_other_parts_stay_fast(monkeypatch):
+def test_later_changes_take_effect_and_the_other_parts_stay_fast():
     stock, fast, log = twins(config())
     seen = [assert_agree(stock, fast)]
 
@@ -391,7 +397,7 @@ def test_later_changes_take_effect_and_the_other_parts_stay_fast(monkeypatch):
         said = len(log)
         seen.append(assert_agree(stock, fast))
         assert seen[-1] != pytest.approx(seen[-2], rel=1e-3)
-        assert len(log) == said + 1 and reason in log[-1]
+        assert reason in log[said]
 
     def add_bias(model):
         model.roi_head.supervision["visible"].laterals[0].bias = nn.Parameter(torch.randn(32))
@@ -402,11 +408,66 @@ def test_later_changes_take_effect_and_the_other_parts_stay_fast(monkeypatch):
         lambda m: m.roi_head.bbox_head.fc_cls.register_forward_hook(lambda *x: x[2] / 2),
         "has a hook",
     )
-    stock, fast, log = twins(config())
-    targets = Shared2FCBBoxHead.get_targets
-    monkeypatch.setattr(Shared2FCBBoxHead, "get_targets", lambda *x, **k: targets(*x, **k))
+
+
+@pytest.mark.parametrize(("owner", "name"), [(BBoxHead, "loss"), (bbox_head, "multiclass_nms")])
+def test_a_patch_to_the_framework_takes_effect(owner, name, monkeypatch):
+    (stock, fast, log), original, calls = twins(config()), getattr(owner, name), []
     assert_agree(stock, fast)
-    assert "Shared2FCBBoxHead.get_targets was replaced" in log[-1]
+
+    @functools.wraps(original)
+    def patched(*args, **kwargs):
+        calls.append(name)
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(owner, name, patched)
+    for training in False, True:
+        outcome(fast, scenes(fast), training)
+    assert calls and f"{name} was replaced" in log[-1]
+
+
+@pytest.mark.parametrize("module", [oriented_rpn_head, sms], ids=["MMRotate's", "ours"])
+def test_an_edited_file_runs_its_own_code(module, monkeypatch, tmp_path):
+    released = Path(module.__file__)
+    edited = write(tmp_path / released.name, released.read_text() + "# edited")
+    hashes = {edited: sources._released_files("mmrotate").get(released)}
+    hashes |= sources._released_files("mmrotate") | sources._released_files("mmdet")
+    monkeypatch.setattr(module, "__file__", str(edited))
+    monkeypatch.setattr(sources, "_released_files", lambda _: hashes)
+    monkeypatch.setattr(sources, "_edit_of", functools.cache(sources._edit_of.__wrapped__))
+    monkeypatch.setattr(sources, "_verdicts", {})
+    assert f"{module.__name__} was edited" in twins(config())[2][-1]
+
+
+def test_the_fast_path_is_up_to_date_with_our_definitions():
+    digests = {name: sources.digest(sys.modules[name]) for name in sources.DEFINITIONS}
+    assert digests == sources.DEFINITIONS
+
+
+@pytest.mark.parametrize("change", ["hook", "layer", "global hook"])
+def test_code_put_into_a_fast_neck_sees_stock_maps(change):
+    model, seen = accelerate(built(config()), precision="auto", log=len), []
+
+    class Spy(nn.Module):
+        def forward(self, x):
+            seen.append(x)
+            return x
+
+    def look(module, _, x):
+        seen.extend([x] * (module is conv))
+
+    conv = model.neck.fpn_convs[0]
+    with contextlib.ExitStack() as hooks:
+        if change == "layer":
+            model.neck.fpn_convs[0] = nn.Sequential(conv, Spy())
+        else:
+            register = (
+                conv.register_forward_hook if change == "hook" else register_module_forward_hook
+            )
+            hooks.enter_context(register(look))
+        outcome(model, scenes(model), False)
+    assert len(seen) == 1 and seen[0].dtype == torch.float32 and seen[0].is_contiguous()
+    assert all(p.is_contiguous() for p in model.parameters())
 
 
 class GatedRPN(OrientedRPNHead):

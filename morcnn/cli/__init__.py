@@ -44,7 +44,8 @@ COMMANDS = {
     "doctor": doctor,
 }
 _USERS_TO_MEND = re.compile(
-    r"unexpected keyword argument|is not in the .* registry|out of memory|DataLoader worker \(pid"
+    r"unexpected keyword argument|is not in the .* registry|"
+    r"There is no txt file|out of memory|DataLoader worker \(pid"
 )
 _NO_CPU_KERNEL = re.compile(r"(\w+?)(?:_impl)?: implementation for device cpu not found")
 

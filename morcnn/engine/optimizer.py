@@ -16,7 +16,7 @@ class GuardedOptimWrapper(OptimWrapper):
     """Before clipping; None while gradients accumulate."""
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """A fused optimiser needs its state in its parameter's layout, which the fast path changes."""
+        """A fused optimiser needs its state in its parameter's layout. Some checkpoints have another."""
         super().load_state_dict(state_dict)
         for parameter, state in self.optimizer.state.items():
             for name, value in state.items():

@@ -17,7 +17,6 @@ from mmengine.runner import Runner
 from morcnn.data.inputs.measure import measure_inputs
 from morcnn.engine.config import class_names
 from morcnn.engine.describing import check_same_meaning, describe_model
-from morcnn.engine.fast_hook import fast_settings, prepare
 from morcnn.engine.inputs import with_network_scale
 from morcnn.engine.resuming import Resumption
 from morcnn.engine.splits import check_objects, fingerprints_in
@@ -105,13 +104,6 @@ class SafeRunner(Runner):
         return built
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
-        # Before the hook would, so that distributed training sees the parameters' final layout.
-        console, hook = self.logger.handlers[0], fast_settings(self.cfg)
-        muted, console.level = console.level, self._console_level
-        prepare(
-            model, **{k: v for k, v in hook.items() if k not in ("type", "priority", "_scope_")}
-        )
-        console.level = muted
         if self.distributed and not torch.cuda.is_available():  # mmengine insists on a device
             unused = self.cfg.get("find_unused_parameters", False)
             return MMDistributedDataParallel(

@@ -8,7 +8,7 @@ from torch import nn
 
 from morcnn.fast.detector import Features, Handover, parts_of
 from morcnn.fast.layers import rearrange_layers
-from morcnn.fast.networks import FeatureNetwork, Initialisation, Network
+from morcnn.fast.networks import BoxHeadNetwork, FeatureNetwork, Network
 from morcnn.fast.operators import replace_operators
 from morcnn.fast.precision import check_precision
 from morcnn.fast.repairs import repair
@@ -27,7 +27,7 @@ def log_line(line: str) -> None:
 def _roi_takeovers(path: FastPath, roi_head: Any) -> list[Takeover]:
     heads = getattr(roi_head, "bbox_head", [])
     heads = heads if isinstance(heads, nn.ModuleList | list) else [heads]
-    takeovers: list[Takeover] = [Network(path, head, "bbox_head") for head in heads]
+    takeovers: list[Takeover] = [BoxHeadNetwork(path, head, "bbox_head") for head in heads]
     takeovers += [BatchedRoILoss(path, roi_head), BatchedRoIPrediction(path, roi_head)]
     if getattr(roi_head, "supervision", None) and hasattr(roi_head, FoldedSupervision.method):
         takeovers.append(FoldedSupervision(path, roi_head))
@@ -46,14 +46,14 @@ def _takeovers(path: FastPath, model: Any) -> list[Takeover]:
         if name == "rpn_head":
             takeovers += [BatchedRPNLoss(path, part), BatchedRPNPrediction(path, part)]
     whole = Features(path, model), Handover(path, model, "loss"), Handover(path, model, "predict")
-    return [*takeovers, *replace_operators(path, model), *whole, Initialisation(path, model)]
+    return [*takeovers, *replace_operators(path, model), *whole]
 
 
 def _report(path: FastPath, takeovers: list[Takeover]) -> None:
     reasons = {}
     for takeover in takeovers:
         try:
-            takeover.check()
+            takeover.foresee()
         except Unsupported as reason:
             reasons[takeover] = reason
     active = [own for own in takeovers if own.label and own not in reasons]
@@ -78,7 +78,7 @@ def accelerate(
     cuda_graphs: bool | None = None,
     log: Callable[[str], object] = log_line,
 ) -> Any:
-    """Speed up ``model`` in place, and return it. No class and no parameter's name changes.
+    """Speed up ``model`` in place, and return it. No class and no parameter changes.
 
     Args:
         precision: ``auto`` is bfloat16 where the device has it natively, in layers that are known to

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from morcnn.fast.cpu_convolution import quick_kernel_gradients
 from morcnn.fast.graphs import GraphCache, recorded_state
-from morcnn.fast.networks import HANDING_OVER, FeatureNetwork, Network
+from morcnn.fast.networks import HANDING_OVER, FeatureNetwork, Network, is_known
 from morcnn.fast.takeover import (
     FastPath,
     MapReader,
@@ -38,7 +38,9 @@ def parts_of(detector: nn.Module) -> Iterator[tuple[str, nn.Module]]:
 
 
 def _reads_any_maps(part: nn.Module) -> bool:
-    if isinstance(network := vars(part).get("forward"), Network) and not network.unknown:
+    if isinstance(vars(part).get("forward"), FeatureNetwork):
+        return True
+    if isinstance(vars(part).get("forward"), Network) and is_known(type(part)):
         return True
     return isinstance(vars(part).get("predict"), MapReader)  # an RPN or an RoI head
 
@@ -87,12 +89,16 @@ class Features(Takeover):
         except Unsupported as reason:
             self.path.say_once(f"Fast path: no CUDA graphs, because {reason}.")
             return self.own(images)
-        return self.graphs.run(self.own, parts, state, images)
+        with self.path.computing(images.device):
+            return self.graphs.run(self.own, parts, state, images)
 
     def check(self) -> None:
         require(HANDING_OVER.get(), "its maps may be seen by other code")
 
     def fast(self, batch_inputs: Tensor) -> Any:
-        run = self._replayed if self.path.cuda_graphs and batch_inputs.is_cuda else self.own
-        with self.path.computing(batch_inputs.device), quick_kernel_gradients(batch_inputs):
-            return run(batch_inputs)
+        if self.path.cuda_graphs and batch_inputs.is_cuda:
+            return self._replayed(batch_inputs)
+        with self.path.computing(batch_inputs.device):  # which it depends on
+            gradients = quick_kernel_gradients(batch_inputs)
+        with gradients:
+            return self.own(batch_inputs)

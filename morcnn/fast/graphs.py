@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.nn.utils.stateless import _reparametrize_module
 from torch.utils import _pytree as pytree
 
-from morcnn.fast.takeover import Takeover, Unsupported, has_hooks
+from morcnn.fast.networks import unknown_code
+from morcnn.fast.takeover import Unsupported
 from morcnn.models.backbones.timm_backbone import TimmBackbone
 from morcnn.models.feature_maps import FeatureMaps, side_maps
 
@@ -120,9 +121,8 @@ def recorded_state(parts: Sequence[nn.Module]) -> list[object]:
         if layer is None:
             continue
         own = vars(layer)
-        changed = "forward" in own and not isinstance(own["forward"], Takeover)
-        if changed or has_hooks(layer):
-            raise Unsupported(f"{type(layer).__name__} has a hook, or was changed")
+        if reason := unknown_code(layer):
+            raise Unsupported(reason)
         if own.get("with_cp"):
             raise Unsupported(f"{type(layer).__name__} has with_cp=True")
         if isinstance(layer, _NOT_RECORDED):

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from morcnn.fast.takeover import FastPath, Takeover
+from morcnn.fast.sources import change_to
+from morcnn.fast.takeover import FastPath, Takeover, require
 from morcnn.models.necks.pyramid import Pyramid
 from morcnn.ops.device import in_layout_of
 
@@ -63,6 +64,9 @@ class TopDown(Takeover):
     """Autocast upsamples in float32, which would double the size of the largest maps in the model."""
 
     method = "top_down"
+
+    def check(self) -> None:
+        require(not change_to(Pyramid), "FPN was changed")
 
     def fast(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         fpn = self.part

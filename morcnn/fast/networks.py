@@ -1,20 +1,25 @@
-"""Run a part's layers in bfloat16 and ``channels_last``, with its own ``forward``."""
+"""Run a part's layers in bfloat16 and ``channels_last``, with its own ``forward``.
 
-from collections.abc import Iterator
+A convolution follows the layout of its input, so the parameters stay as they are.
+"""
+
+import functools
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-import torch
 from torch import nn
 
 from morcnn.fast.maps import channels_last, plain
-from morcnn.fast.takeover import FastPath, MapReader, Takeover, require
+from morcnn.fast.takeover import FastPath, MapReader, Takeover, has_hooks, require
 
 HANDING_OVER = ContextVar("handing_over", default=False)
 """True while only fast parts will see the maps, so that none has to convert them for the next."""
 
 _KNOWN_LAYERS = (
-    *("torch.nn.", "mmengine.", "mmcv.cnn.", "timm.", "morcnn.", "moon."),
+    *("torch.nn.", "mmengine.", "timm.", "morcnn.", "moon."),
+    *(f"mmcv.cnn.bricks.{name}" for name in ("conv_module", "depthwise", "drop", "scale", "wrappers")),
+    *(f"mmcv.cnn.bricks.{name}" for name in ("activation", "hsigmoid", "hswish", "swish", "transformer")),
     *(f"mmdet.models.backbones.{name}" for name in ("resnet", "resnext", "swin", "csp")),
     *(f"mmdet.models.layers.{name}" for name in ("res_layer", "csp_layer", "se_layer", "transformer.utils")),
     *(f"mmdet.models.necks.{name}" for name in ("fpn", "pafpn", "cspnext_pafpn", "channel_mapper")),
@@ -27,17 +32,33 @@ _KNOWN_LAYERS = (
 """Python modules whose layers work in any type and layout, and do no geometry in ``forward``."""
 
 
-def layers_of(part: nn.Module) -> Iterator[nn.Module]:
-    """``part`` and the modules within it, but for its losses."""
-    yield part
-    for name, child in part.named_children():
-        if not name.startswith("loss"):
-            yield from layers_of(child)
+@functools.cache
+def _is_known_module(name: str) -> bool:
+    return name.startswith(_KNOWN_LAYERS)
 
 
-def unknown_layers(part: nn.Module) -> list[type]:
-    kinds = map(type, layers_of(part))
-    return [kind for kind in kinds if not kind.__module__.startswith(_KNOWN_LAYERS)]
+def is_known(kind: type) -> bool:
+    return _is_known_module(kind.__module__)
+
+
+def layers_of(part: nn.Module) -> list[nn.Module]:
+    """``part`` and the modules within it, but for its losses. It is quick, for use at every call."""
+    layers: list[Any] = [part]
+    for layer in layers:
+        for name, child in layer._modules.items():
+            if child is not None and not name.startswith("loss"):
+                layers.append(child)
+    return layers
+
+
+def unknown_code(layer: nn.Module) -> str | None:
+    """What of the user's would run in this layer, and expect stock maps."""
+    kind, forward = type(layer), layer.__dict__.get("forward")
+    if not is_known(kind):
+        return f"{kind.__name__} is not known to work in bfloat16 and channels_last"
+    if forward is not None and not isinstance(forward, Takeover):
+        return f"{kind.__name__}.forward was replaced"
+    return f"{kind.__name__} has a hook" if has_hooks(layer) else None
 
 
 class Network(MapReader):
@@ -45,51 +66,46 @@ class Network(MapReader):
 
     def __init__(self, path: FastPath, part: Any, name: str) -> None:
         super().__init__(path, part)
-        self.label, self.unknown = name, unknown_layers(part)
+        self.label = name
 
-    def install(self) -> bool:
-        installed = super().install()
-        if installed and not self.unknown:
-            self.part.to(memory_format=torch.channels_last)
-        return installed
-
-    def check(self) -> None:
-        for kind in self.unknown:
+    def _is_all_known(self) -> bool:
+        """Unknown code may run in bfloat16 only where the user asks for that."""
+        part, *inner = layers_of(self.part)
+        # The part's own hooks run outside its forward, on stock maps.
+        suspects = inner if is_known(type(part)) else [part, *inner]
+        if not (reason := next(filter(None, map(unknown_code, suspects)), None)):
+            return True
+        for kind in map(type, inner):
             require(not kind.__module__.startswith("mmcv.ops"), f"it has mmcv's {kind.__name__}")
-            require(
-                self.path.precision == "bfloat16",
-                f"{kind.__name__} is not known to work in bfloat16 and channels_last",
-            )
+        require(self.path.precision == "bfloat16", reason)
+        return False
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        known = self._is_all_known()
+        args = tuple(map(self.lay_out if known else plain, args))
         first = next(self.part.parameters(), None)
-        if first is None:
-            return self.own(*args, **kwargs)
-        with self.path.computing(first.device):
-            return self.own(*args, **kwargs)
+        with self.path.computing(first.device) if first is not None else nullcontext():
+            outputs = self.own(*args, **kwargs)
+        return outputs if known else plain(outputs)
+
+    def foresee(self) -> None:
+        self._is_all_known()
+
+    def lay_out(self, maps: Any) -> Any:
+        return channels_last(maps)
 
     def fast(self, *args: Any, **kwargs: Any) -> Any:
-        return plain(self._run(*args, **kwargs))
+        return plain(self._run(args, kwargs))
 
 
-class Initialisation(Takeover):
-    """Random numbers fill a tensor in the order of its memory. So that a seed gives the same weights as
-    off the fast path, they are drawn in NCHW."""
-
-    method = "init_weights"
-
-    def fast(self) -> None:
-        layouts = [(p, p.data) for p in self.part.parameters() if not p.is_contiguous()]
-        for parameter, laid_out in layouts:
-            parameter.data = laid_out.contiguous()
-        self.own()
-        for parameter, laid_out in layouts:
-            parameter.data = laid_out.copy_(parameter.data)
+class BoxHeadNetwork(Network):
+    def lay_out(self, maps: Any) -> Any:
+        return maps  # it flattens them at once
 
 
 class FeatureNetwork(Network):
     """A backbone, fusion or neck."""
 
     def fast(self, *args: Any, **kwargs: Any) -> Any:
-        maps = self._run(*(args if self.unknown else map(channels_last, args)), **kwargs)
+        maps = self._run(args, kwargs)
         return maps if HANDING_OVER.get() else plain(maps)

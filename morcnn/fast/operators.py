@@ -11,7 +11,15 @@ from mmengine.structures import InstanceData
 from mmrotate.models.task_modules.assigners import RBboxOverlaps2D
 from torch import Tensor, nn
 
-from morcnn.fast.takeover import FastPath, Takeover, require, require_keys, require_values
+from morcnn.fast.sources import change_to
+from morcnn.fast.takeover import (
+    FastPath,
+    Takeover,
+    Unsupported,
+    require,
+    require_keys,
+    require_values,
+)
 from morcnn.ops import roi_align_rotated, rotated_iou, rotated_nms
 from morcnn.ops.boxes import from_horizontal
 
@@ -47,6 +55,10 @@ class OurNMS(Takeover):
     """A one-stage head's."""
 
     method, label = "_bbox_post_process", "NMS"
+
+    def check(self) -> None:
+        if change := change_to(BaseDenseHead):
+            raise Unsupported(change)
 
     def fast(
         self,
@@ -90,7 +102,9 @@ def _assigners(model: nn.Module) -> Iterator[Any]:
 def replace_operators(path: FastPath, model: nn.Module) -> list[Takeover]:
     """Returns the takeovers, which are yet to be installed."""
     for assigner in _assigners(model):
-        if type(getattr(assigner, "iou_calculator", None)) is RBboxOverlaps2D:
+        if type(getattr(assigner, "iou_calculator", None)) is RBboxOverlaps2D and not change_to(
+            RBboxOverlaps2D
+        ):
             assigner.iou_calculator = OurOverlaps()
     takeovers: list[Takeover] = []
     for module in model.modules():

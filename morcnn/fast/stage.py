@@ -18,7 +18,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from morcnn.fast import coding
 from morcnn.fast.batches import Boxes, take
 from morcnn.fast.losses import box_loss, check_losses, class_loss
-from morcnn.fast.networks import layers_of, unknown_layers
+from morcnn.fast.networks import is_known, layers_of
 from morcnn.fast.operators import check_roi_align
 from morcnn.fast.sampling import Samples, assign, check_sampling, draw
 from morcnn.fast.takeover import require, require_keys, require_unchanged, require_values
@@ -50,9 +50,8 @@ class Stage(NamedTuple):
         head, extractor = self.head, self.extractor
         require_unchanged(head, BOX_HEADS)
         require_values(head, predict_box_type="rbox", with_cls=True, with_reg=True)
-        for kind in unknown_layers(head):
-            require(False, f"its box head has a {kind.__name__}")
-        for layer in list(layers_of(head))[1:]:
+        for layer in layers_of(head)[1:]:
+            require(is_known(type(layer)), f"its box head has a {type(layer).__name__}")
             require(not isinstance(layer, _BatchNorm), "its box head has a BatchNorm")
             require_unchanged(layer)
         coding.check_coder(head.bbox_coder, (coding.FROM_HORIZONTAL, coding.FROM_ROTATED))

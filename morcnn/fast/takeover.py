@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.nn.modules import module as every_module
 
 from morcnn.fast.maps import plain
 from morcnn.fast.precision import computing_in
+from morcnn.fast.sources import change_to
 from morcnn.models.heads.proposal_limit import ProposalLimit
-
-_LIBRARIES = ("mmdet", "mmrotate", "morcnn", "moon")
 
 
 class Unsupported(Exception):
@@ -41,13 +41,15 @@ def require_values(part: object, **expected: Any) -> None:
 
 
 def has_hooks(module: object) -> bool:
+    if every_module._global_forward_hooks or every_module._global_forward_pre_hooks:
+        return isinstance(module, torch.nn.Module)
     own = vars(module).get
     forward = own("_forward_hooks") or own("_forward_pre_hooks")
     return bool(forward or own("_backward_hooks") or own("_backward_pre_hooks"))
 
 
 def require_unchanged(part: object, kinds: Collection[type] | None = None) -> None:
-    """``part`` is exactly of one of these kinds, with no hook and no method replaced."""
+    """``part`` is exactly of one of these kinds, with no hook, no method replaced and no file edited."""
     kind = type(part)
     require(kinds is None or kind in kinds, f"it has a {kind.__name__}")
     require(not has_hooks(part), f"{kind.__name__} has a hook")
@@ -58,12 +60,8 @@ def require_unchanged(part: object, kinds: Collection[type] | None = None) -> No
             and not isinstance(value, Takeover | ProposalLimit)
         ):
             raise Unsupported(f"{kind.__name__}.{name} was replaced")
-    for base in (base for base in kind.__mro__ if base.__module__.startswith(_LIBRARIES)):
-        for name, method in vars(base).items():
-            if callable(method) and not str(getattr(method, "__module__", "")).startswith(
-                _LIBRARIES
-            ):
-                raise Unsupported(f"{base.__name__}.{name} was replaced")
+    if change := change_to(kind):
+        raise Unsupported(change)
 
 
 @dataclass
@@ -106,6 +104,10 @@ class Takeover:
 
     def check(self) -> None:
         """Raise Unsupported unless ``fast`` computes the same as the part's own method."""
+
+    def foresee(self) -> None:
+        """Raise Unsupported if a call would step aside as things stand."""
+        self.check()
 
     def fast(self, *args: Any, **kwargs: Any) -> Any:
         """It too may raise Unsupported, before it has changed anything."""

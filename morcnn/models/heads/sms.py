@@ -35,8 +35,9 @@ def stream_of(pyramid: Sequence[Tensor], modality: str) -> list[Tensor]:
     streams = side_maps(pyramid)
     if not (streams and isinstance(streams[0], tuple | list)):
         raise ConfigError(
-            "SMS needs a two-stream backbone's maps. Use the MORCNN detector or, under a stock one, "
-            "our fusion and neck; or set stream_channels=None."
+            "SMS needs the two streams' maps, which MORCNN and our fusions and necks hand on as the "
+            "pyramid's side_maps. If your code makes a new pyramid, return "
+            "morcnn.FeatureMaps(levels, old.side_maps). Or set stream_channels=None."
         )
     return [pair[MODALITIES.index(modality)] for pair in streams]
 
