@@ -38,7 +38,8 @@ def _takeovers(path: FastPath, model: Any) -> list[Takeover]:
     takeovers: list[Takeover] = []
     for name, part in parts_of(model):
         if name in _FEATURE_PARTS:
-            takeovers.append(FeatureNetwork(path, part, name))
+            label = "" if isinstance(part, nn.Identity) else name
+            takeovers.append(FeatureNetwork(path, part, label))
         elif name == "roi_head":
             takeovers += _roi_takeovers(path, part)
         elif name.startswith(("rpn_head", "bbox_head")):
