@@ -18,13 +18,16 @@ def _share_found_again(expected: Any, found: Any) -> float:
     return (same & (expected.labels[:, None] == found.labels)).any(1).float().mean().item()
 
 
-def _with_spread_scores(model: Any) -> Any:
-    """Random weights give activations that vanish, and so one score for every box."""
+def _with_spread_scores(model: Any, data: dict[str, Any]) -> Any:
+    """Random weights give activations that vanish, and so one score for every box.
+
+    So BatchNorm takes its statistics from ``data``.
+    """
     norms = [m for m in model.modules() if isinstance(m, torch.nn.modules.batchnorm._BatchNorm)]
     for norm in norms:
         norm.train().momentum = 1.0
     with torch.no_grad():
-        images = model.data_preprocessor(generated_batch(2, (256, 256), 0, 3))["inputs"]
+        images = model.data_preprocessor(data)["inputs"]
         features = model.extract_feat(images)
         if hasattr(model, "bbox_head"):
             model.bbox_head(features)
@@ -34,7 +37,7 @@ def _with_spread_scores(model: Any) -> Any:
 def stock_detectors(rounds: int, size: tuple[int, int] = (1024, 1024)) -> Iterator[Row]:
     data = generated_batch(1, size, 0, 3)
     for name in PEERS:
-        stock = _with_spread_scores(peer_model(name))
+        stock = _with_spread_scores(peer_model(name), data)
         calls = {
             contender: inference(accelerate(copy.deepcopy(stock), precision=kind, log=len), data)
             for contender, kind in (("accelerated", "auto"), ("accelerated, float32", "float32"))
