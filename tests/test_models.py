@@ -42,13 +42,14 @@ PAPER_MILLIONS = {
 
 
 def distinct_models():
-    """One config for each model: many differ in their data or schedule alone."""
+    """One config for each model: many differ in their data, schedule or loss weights alone."""
     paths = sorted(shipped_configs().items(), key=lambda item: item[0] in PAPER_MILLIONS)
     models = {}
     for name, path in paths:
         model = Config.fromfile(path).model
         for head in nested_dicts(model):
-            head.pop("num_classes", None)
+            for key in "num_classes", "visible_weight", "infrared_weight", "modality":
+                head.pop(key, None)
         models[json.dumps(model, sort_keys=True)] = name
     return sorted({*models.values(), *PAPER_MILLIONS})
 
