@@ -48,3 +48,21 @@ def transform_boxes(boxes: np.ndarray, matrix: ArrayLike) -> np.ndarray:
     stretch = np.hypot(dx, dy)
     moved = [x, y, w * stretch, h * abs(np.linalg.det(linear)) / stretch, np.arctan2(dy, dx)]
     return le90(np.stack(moved, 1)).astype(boxes.dtype)
+
+
+def cut_to_window(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Shorten, then narrow, (N, 5) le90 boxes until both their centre lines lie within ``size``.
+
+    That is exact for upright boxes, and leaves a slanted one as a labeller would draw what is left
+    of it. A box whose long centre line misses the window gets no area.
+    """
+    boxes = boxes.copy()
+    cos, sin = np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
+    for side, axis in (2, np.stack([cos, sin], 1)), (3, np.stack([-sin, cos], 1)):
+        axis = np.where(np.abs(axis) < 1e-9, 1e-9, axis)
+        low, high = -boxes[:, :2] / axis, (size - boxes[:, :2]) / axis
+        start = np.maximum(np.minimum(low, high).max(1), -boxes[:, side] / 2)
+        end = np.minimum(np.maximum(low, high).min(1), boxes[:, side] / 2)
+        boxes[:, :2] += axis * np.where(end > start, (start + end) / 2, 0)[:, None]
+        boxes[:, side] = np.maximum(end - start, 0)
+    return le90(boxes)

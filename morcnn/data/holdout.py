@@ -6,8 +6,11 @@ import math
 import os
 import re
 from collections.abc import Collection, Sequence
+from typing import TypeVar
 
 from morcnn.data.tiles import Tile
+
+Item = TypeVar("Item")
 
 FINGERPRINT_LENGTH = 8
 _COPY = re.compile(
@@ -43,3 +46,12 @@ def fingerprint(paths: Sequence[str]) -> str:
             telling = len(set(pieces[_PIECE_BYTES::16])) > 32
             digest.update(b"%d" % size + (pieces if telling else file.readall()))
     return base64.b64encode(digest.digest()).decode()
+
+
+def block_share(items: list[Item], split: str, *, block: int, every: int) -> list[Item]:
+    """For a release with no validation split: ``val`` is one block of items in ``every``, ``train``
+    the rest, and any other split all. Neighbours often show one scene, so they stay together."""
+    if split not in ("train", "val"):
+        return items
+    held = split == "val"
+    return [x for i, x in enumerate(items) if (i // block % every == (every - 1) // 2) == held]

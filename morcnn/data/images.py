@@ -39,6 +39,14 @@ def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return image if image.shape[1::-1] == size else cv2.resize(image, size)
 
 
+def warped(image: np.ndarray, matrix: np.ndarray, size: tuple[int, int], fill: int = 0) -> np.ndarray:
+    """``matrix`` is 2x3, and moves points as it would a box's: pixel ``i`` covers ``[i, i + 1)``."""
+    if image.shape[2:] == (2 * CHANNELS,):  # OpenCV has fast code for up to four channels
+        return stacked([warped(part, matrix, size, fill) for part in unstacked(image)])
+    between_centres = np.column_stack([matrix[:, :2], matrix @ (0.5, 0.5, 1) - 0.5])
+    return cv2.warpAffine(image, between_centres, size, borderValue=(fill,) * CHANNELS)
+
+
 def _encode_tiff(image: np.ndarray, note: str | None) -> bytes:
     import warnings
 

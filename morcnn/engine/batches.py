@@ -30,26 +30,49 @@ def _leave_signals_to_the_parent(_: int) -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def seeded_batches(loader: DataLoader[Any], skip: int, *seed: int) -> Iterator[Any]:
-    """One epoch of ``loader`` without its first ``skip`` batches, whatever its number of workers."""
-    assert loader.batch_sampler is not None
-    keys = (
-        [(index, derived_seed(*seed, number, place)) for place, index in enumerate(batch)]
-        for number, batch in enumerate(loader.batch_sampler)
-    )
-    batches = iter(
-        DataLoader(
-            _SeededSamples(loader.dataset),
-            batch_sampler=itertools.islice(keys, skip, None),  # type: ignore[arg-type]
-            num_workers=loader.num_workers,
-            collate_fn=loader.collate_fn,
-            pin_memory=loader.pin_memory,
-            prefetch_factor=loader.prefetch_factor,
-            worker_init_fn=_leave_signals_to_the_parent,
+class _Keys:
+    """The batch sampler of the epoch at hand."""
+
+    epoch: Iterator[list[tuple[int, int]]]
+
+    def __iter__(self) -> Iterator[list[tuple[int, int]]]:
+        return self.epoch
+
+
+class SeededBatches:
+    """The batches of ``loader``, whatever its number of workers."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self.loader, self.keys = loader, _Keys()
+        self.workers: Any = None
+
+    def epoch(self, skip: int, *seed: int) -> Iterator[Any]:
+        """One epoch, without its first ``skip`` batches."""
+        loader = self.loader
+        assert loader.batch_sampler is not None
+        keys = (
+            [(index, derived_seed(*seed, number, place)) for place, index in enumerate(batch)]
+            for number, batch in enumerate(loader.batch_sampler)
         )
-    )
-    try:
-        yield from batches
-    finally:
-        if loader.num_workers:  # they ignore the signal with which Python would end them at exit
-            batches._shutdown_workers()  # type: ignore[attr-defined]
+        self.keys.epoch = itertools.islice(keys, skip, None)
+        # A hook that changes the pipeline clears `_iterator`, to have persistent workers start anew.
+        if not loader.persistent_workers or loader._iterator is None:
+            self.close()
+            self.seeded = DataLoader(
+                _SeededSamples(loader.dataset),
+                batch_sampler=self.keys,  # type: ignore[arg-type]
+                num_workers=loader.num_workers,
+                collate_fn=loader.collate_fn,
+                pin_memory=loader.pin_memory,
+                prefetch_factor=loader.prefetch_factor,
+                persistent_workers=loader.persistent_workers,
+                worker_init_fn=_leave_signals_to_the_parent,
+            )
+        self.workers = loader._iterator = iter(self.seeded)
+        return self.workers
+
+    def close(self) -> None:
+        """Workers ignore the signal with which Python would end them at exit."""
+        if self.workers is not None and self.loader.num_workers:
+            self.workers._shutdown_workers()
+        self.workers = self.loader._iterator = None

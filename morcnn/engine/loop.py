@@ -12,7 +12,7 @@ from mmengine.dist import all_reduce
 from mmengine.registry import LOOPS
 from mmengine.runner import EpochBasedTrainLoop
 
-from morcnn.engine.batches import derived_seed, seeded_batches
+from morcnn.engine.batches import SeededBatches, derived_seed
 from morcnn.engine.checkpointing import STOP_TEMPLATE, CheckpointFiles
 from morcnn.errors import Interrupted, TrainingError
 
@@ -36,6 +36,7 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         ):
             if hasattr(sampler, "seed"):  # it was made before a checkpoint gave the run its seed
                 sampler.seed = self.runner.seed  # type: ignore[union-attr]
+        self._loader = SeededBatches(self.dataloader)
         self._skipped: list[list[str]] = []
         self._batches: list[tuple[bool, list[str]]] = []
         self._statistics = [
@@ -43,7 +44,7 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         ]
         self._good_statistics = [b.clone() for b in self._statistics]
         try:
-            with self._catching_signals():
+            with self._catching_signals(), contextlib.closing(self._loader):
                 return super().run()
         except Interrupted as stop:
             if self._iter:
@@ -82,12 +83,11 @@ class ResumableTrainLoop(EpochBasedTrainLoop):
         done = self._iter - self._epoch * len(self.dataloader)
         runner.call_hook("before_train_epoch")
         runner.model.train()
-        batches = seeded_batches(self.dataloader, done, runner.seed, runner.rank, self._epoch)
-        with contextlib.closing(batches):  # type: ignore[type-var]
-            for index, batch in enumerate(batches, done):
-                self._stop_if_asked()
-                torch.manual_seed(derived_seed(runner.seed, runner.rank, self._iter))
-                self.run_iter(index, batch)
+        batches = self._loader.epoch(done, runner.seed, runner.rank, self._epoch)
+        for index, batch in enumerate(batches, done):
+            self._stop_if_asked()
+            torch.manual_seed(derived_seed(runner.seed, runner.rank, self._iter))
+            self.run_iter(index, batch)
         runner.call_hook("after_train_epoch")
         self._epoch += 1
         self._stop_if_asked()

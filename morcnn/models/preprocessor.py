@@ -8,6 +8,7 @@ import torch
 from mmdet.models.utils import samplelist_boxtype2tensor
 from mmengine.model import BaseDataPreprocessor
 from mmrotate.registry import MODELS
+from torch import Tensor
 
 from morcnn.data.modalities import CHANNELS, MODALITIES
 from morcnn.errors import ConfigError
@@ -48,6 +49,14 @@ class TwoStreamDataPreprocessor(BaseDataPreprocessor):
         self.bgr_to_rgb, self.modality = bgr_to_rgb, modality
         self.pad_size_divisor, self.boxtype2tensor = pad_size_divisor, boxtype2tensor
 
+    def _normalised(self, images: Tensor) -> Tensor:
+        """(..., C, H, W) -> (..., H, W, C)."""
+        pixels = images.movedim(-3, -1).unflatten(-1, (-1, CHANNELS))  # (..., H, W, modalities, 3)
+        pixels = ((pixels.flip(-1) if self.bgr_to_rgb else pixels) - self.mean) / self.std
+        if self.modality and pixels.shape[-2] > 1:
+            return pixels[..., MODALITIES.index(self.modality), :]
+        return pixels.flatten(-2)
+
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         data = self.cast_data(data)
         images, samples = data["inputs"], data.get("data_samples")
@@ -56,15 +65,14 @@ class TwoStreamDataPreprocessor(BaseDataPreprocessor):
         shape = tuple(max(sides) for sides in zip(*shapes, strict=True))
         channels = CHANNELS if self.modality else len(images[0])
         batch = self.mean.new_zeros(len(images), *shape, channels)
-        for i, image in enumerate(images):
-            pixels = image.permute(1, 2, 0).unflatten(2, (-1, CHANNELS))  # (H, W, modalities, 3)
-            pixels = ((pixels.flip(3) if self.bgr_to_rgb else pixels) - self.mean) / self.std
-            if self.modality and pixels.shape[2] > 1:
-                pixels = pixels[:, :, MODALITIES.index(self.modality)]
-            pixels = pixels.flatten(2)
-            if samples and "picture_mask" in samples[i]:
-                pixels *= samples[i].picture_mask[:, :, None]
-            batch[i, : image.shape[1], : image.shape[2]] = pixels
+        if isinstance(images, Tensor):
+            batch[:, : images.shape[2], : images.shape[3]] = self._normalised(images)
+        else:
+            for padded, image in zip(batch, images, strict=True):
+                padded[: image.shape[1], : image.shape[2]] = self._normalised(image)
+        for padded, sample in zip(batch, samples or (), strict=False):
+            if (mask := sample.get("picture_mask")) is not None:
+                padded[: mask.shape[0], : mask.shape[1]] *= mask[:, :, None]
         for sample, own_shape in zip(samples or (), shapes, strict=False):
             sample.set_metainfo({"batch_input_shape": shape, "pad_shape": own_shape})
         if samples and self.boxtype2tensor:

@@ -6,6 +6,7 @@ from typing import Any
 from mmrotate.registry import DATASETS
 
 from morcnn.data.datasets.folders import FolderDataset
+from morcnn.data.holdout import block_share
 from morcnn.data.scan import Entry
 from morcnn.errors import ConfigError
 
@@ -15,8 +16,6 @@ _FOLDERS = {
     "inshore": "test/inshore",
     "offshore": "test/offshore",
 }
-_BLOCK = 20
-"""Images with neighbouring names are often cut from one SAR scene, so they are held out together."""
 
 
 @DATASETS.register_module()
@@ -42,7 +41,4 @@ class CheckedSSDDDataset(FolderDataset):
 
     def entries(self) -> list[Entry]:
         entries = super().entries()
-        if self.ids is not None or self.split not in ("train", "val"):
-            return entries
-        held = self.split == "val"
-        return [entry for i, entry in enumerate(entries) if (i // _BLOCK % 10 == 4) == held]
+        return entries if self.ids is not None else block_share(entries, self.split, block=20, every=10)

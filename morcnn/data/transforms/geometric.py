@@ -10,7 +10,7 @@ from mmrotate.registry import TRANSFORMS
 from numpy.typing import ArrayLike
 
 from morcnn.data.geometry import transform_boxes
-from morcnn.data.images import resized, stacked, unstacked
+from morcnn.data.images import resized, warped
 from morcnn.data.inputs.description import fitted_size
 from morcnn.data.labels import Labels
 from morcnn.data.transforms.results import Results, get_targets, set_targets
@@ -120,14 +120,6 @@ class TwoStreamPolyRandomRotate(BaseTransform):
         height, width = results["img"].shape[:2]
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         turn, centre = np.array([[cos, -sin], [sin, cos]]), np.array([width, height]) / 2
-
-        def about(point: np.ndarray) -> np.ndarray:
-            return np.column_stack([turn, point - turn @ point])
-
-        def warp(image: np.ndarray) -> np.ndarray:  # OpenCV counts from the first pixel's centre
-            if image.shape[2:] == (6,):  # it has fast code for up to four channels
-                return stacked([warp(part) for part in unstacked(image)])
-            return cv2.warpAffine(image, about(centre - 0.5), (width, height))
-
+        matrix = np.column_stack([turn, centre - turn @ centre])
         results.setdefault("picture_mask", np.full((height, width), 255, np.uint8))
-        return _move(results, warp, about(centre), crops=True)
+        return _move(results, lambda image: warped(image, matrix, (width, height)), matrix, crops=True)

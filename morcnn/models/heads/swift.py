@@ -1,0 +1,162 @@
+"""The head of the swift models: one stage, no anchors, and the whole batch at once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
+from mmdet.structures.bbox import get_box_tensor
+from mmengine.structures import InstanceData
+from mmrotate.registry import MODELS
+from torch import Tensor, nn
+
+from morcnn.errors import ConfigError
+from morcnn.models.heads.assignment import Grid, Objects, assign, iou_with_own
+from morcnn.models.heads.box_code import CODE_SIZE, UPRIGHT_SQUARE, decode, encode
+from morcnn.ops.boxes import to_le90
+from morcnn.ops.nms import survivors
+
+_FIRST_SCORE = 0.002
+"""What an untrained head gives everywhere: about the share of cells that hold an object."""
+
+
+class _Tower(nn.Module):
+    """The levels share its convolutions. Each has its own BatchNorm, as in RTMDet."""
+
+    def __init__(self, width: int, depth: int, levels: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(
+            nn.Conv2d(width, width, 3, padding=1, bias=False) for _ in range(depth)
+        )
+        self.norms: Any = nn.ModuleList(
+            nn.ModuleList(nn.BatchNorm2d(width) for _ in range(depth)) for _ in range(levels)
+        )
+
+    def forward(self, x: Tensor, level: int) -> Tensor:
+        for conv, norm in zip(self.convs, self.norms[level], strict=True):
+            x = F.relu(norm(conv(x)), inplace=True)
+        return x
+
+
+def _rows(maps: Sequence[Tensor]) -> Tensor:
+    """Each level's (B, C, H, W) -> (B, N, C)."""
+    return torch.cat([x.permute(0, 2, 3, 1).flatten(1, 2) for x in maps], 1).float()
+
+
+@MODELS.register_module()
+class SwiftHead(BaseDenseHead):
+    """Every cell gives a box and, for each class, a score that estimates the box's IoU.
+
+    Args:
+        strides: of the neck's levels, which all have ``in_channels``.
+        depth: convolutions in each of the two towers.
+        cells_per_object, iou_power: of the assignment.
+        iou_weight, code_weight: of the two losses on boxes; the one on scores has weight 1.
+        test_cfg: ``nms_pre``, ``score_thr``, ``nms.iou_threshold`` and ``max_per_img``.
+    """
+
+    def __init__(
+        self,
+        *,
+        num_classes: int,
+        in_channels: int,
+        strides: Sequence[int] = (8, 16, 32),
+        depth: int = 2,
+        cells_per_object: int = 10,
+        iou_power: float = 6,
+        iou_weight: float = 3,
+        code_weight: float = 1,
+        train_cfg: Any = None,
+        test_cfg: Any = None,
+    ) -> None:
+        super().__init__()
+        if train_cfg:
+            raise ConfigError("SwiftHead takes no train_cfg; its own options set the assignment.")
+        self.num_classes, self.strides, self.test_cfg = num_classes, tuple(strides), test_cfg
+        self.cells_per_object, self.iou_power = cells_per_object, iou_power
+        self.iou_weight, self.code_weight = iou_weight, code_weight
+        self.class_tower = _Tower(in_channels, depth, len(strides))
+        self.box_tower = _Tower(in_channels, depth, len(strides))
+        self.conv_cls = nn.Conv2d(in_channels, num_classes, 1)
+        self.conv_box = nn.Conv2d(in_channels, CODE_SIZE, 1)
+        first_logits = (math.log(_FIRST_SCORE),) * num_classes
+        for conv, bias in (self.conv_cls, first_logits), (self.conv_box, UPRIGHT_SQUARE):
+            nn.init.normal_(conv.weight, std=0.01)
+            conv.bias = nn.Parameter(torch.tensor(bias))
+
+    def forward(self, maps: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        logits, codes = [], []
+        for level, x in enumerate(maps):
+            for_classes, for_boxes = self.class_tower(x, level), self.box_tower(x, level)
+            with torch.autocast(x.device.type, enabled=False):  # 8 bits would round boxes by 1%
+                logits.append(self.conv_cls(for_classes.float()))
+                codes.append(self.conv_box(for_boxes.float()))
+        return logits, codes
+
+    def _grid(self, maps: Sequence[Tensor]) -> Grid:
+        return Grid([x.shape[2:] for x in maps], self.strides, maps[0].device)
+
+    def loss_by_feat(
+        self,
+        logit_maps: Sequence[Tensor],
+        code_maps: Sequence[Tensor],
+        batch_gt_instances: Sequence[InstanceData],
+        *_: Any,
+    ) -> dict[str, Tensor]:
+        logits, codes = _rows(logit_maps).flatten(0, 1), _rows(code_maps).flatten(0, 1)
+        grid, objects = self._grid(code_maps), _joined(batch_gt_instances)
+        places, quality = assign(logits, codes, grid, objects, self.cells_per_object, self.iou_power)
+        total = quality.sum().clamp(min=1)
+
+        wanted = torch.zeros_like(logits)
+        entries = places * self.num_classes + objects.labels[:, None]
+        wanted.view(-1).scatter_reduce_(0, entries.flatten(), quality.flatten(), "amax")
+        score_error = F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
+
+        cells = grid.cells(places % grid.size)
+        found = codes.index_select(0, places.flatten()).view(*places.shape, CODE_SIZE)
+        iou_error = 1 - iou_with_own(decode(found, cells), objects.boxes)
+        code_error = (found - encode(objects.boxes[:, None], cells)).abs().mean(-1)
+        return {
+            "loss_cls": score_error / total,
+            "loss_iou": self.iou_weight * (iou_error * quality).sum() / total,
+            "loss_code": self.code_weight * (code_error * quality).sum() / total,
+        }
+
+    def candidates(
+        self, logit_maps: Sequence[Tensor], code_maps: Sequence[Tensor], most: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each image's boxes, scores and labels before NMS, best first."""
+        logits = _rows(logit_maps).flatten(1)
+        logits, best = logits.topk(min(most, logits.shape[1]) if most > 0 else logits.shape[1])
+        index, labels = best // self.num_classes, best % self.num_classes
+        codes = _rows(code_maps).gather(1, index[..., None].expand(-1, -1, CODE_SIZE))
+        return to_le90(decode(codes, self._grid(code_maps).cells(index))), logits.sigmoid(), labels
+
+    def predict_by_feat(
+        self,
+        logit_maps: Sequence[Tensor],
+        code_maps: Sequence[Tensor],
+        batch_img_metas: Sequence[dict[str, Any]],
+        rescale: bool = False,
+    ) -> list[InstanceData]:
+        if rescale:
+            raise ConfigError("SwiftHead needs the detector TwoStreamSingleStageDetector.")
+        cfg = self.test_cfg
+        boxes, scores, labels = self.candidates(logit_maps, code_maps, cfg.nms_pre)
+        kept = survivors(boxes, labels, scores > cfg.score_thr, cfg.nms.iou_threshold)
+        if cfg.max_per_img > 0:
+            kept &= kept.cumsum(1) <= cfg.max_per_img
+        return [
+            InstanceData(bboxes=boxes[i, own], scores=scores[i, own], labels=labels[i, own])
+            for i, own in enumerate(kept)
+        ]
+
+
+def _joined(instances: Sequence[InstanceData]) -> Objects:
+    labels = torch.cat([own.labels for own in instances])
+    counts = torch.tensor([len(own.labels) for own in instances])
+    images = torch.repeat_interleave(counts).to(labels.device, non_blocking=True)
+    return Objects(torch.cat([get_box_tensor(own.bboxes) for own in instances]), labels, images)
