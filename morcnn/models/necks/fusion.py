@@ -50,6 +50,7 @@ class ConcatFusion(nn.Module):
 
     Args:
         infrared_channels: the infrared stream's widths, if they differ.
+        most_channels: a wider level is brought down to this many instead.
     """
 
     def __init__(
@@ -57,11 +58,12 @@ class ConcatFusion(nn.Module):
         *,
         in_channels: Sequence[int] = (64, 128, 320, 512),
         infrared_channels: Sequence[int] | None = None,
+        most_channels: int | None = None,
     ) -> None:
         super().__init__()
-        self.out_channels = tuple(in_channels)
-        widths = zip(in_channels, infrared_channels or in_channels, strict=True)
-        self.levels = nn.ModuleList(nn.Conv2d(a + b, a, 1) for a, b in widths)
+        self.out_channels = tuple(min(own, most_channels or own) for own in in_channels)
+        widths = zip(in_channels, infrared_channels or in_channels, self.out_channels, strict=True)
+        self.levels = nn.ModuleList(nn.Conv2d(a + b, out, 1) for a, b, out in widths)
 
     def forward(self, streams: StreamMaps) -> FeatureMaps:
         levels = zip(self.levels, streams, strict=True)

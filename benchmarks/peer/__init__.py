@@ -1,0 +1,1 @@
+"""Our fast models beside YOLO26-OBB, on real data."""

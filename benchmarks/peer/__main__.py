@@ -1,0 +1,67 @@
+"""Train our fast models and YOLO26-OBB for the same wall time, and score both with our metric.
+
+It needs the `peer` extra. Finished runs are kept, so a stopped benchmark goes on where it was.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+os.environ |= {
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # so that runs can be forked from this process
+    "YOLO_OFFLINE": "1",  # no downloads, and no usage reports
+    "YOLO_AUTOINSTALL": "0",
+}
+
+import torch  # noqa: E402
+
+from benchmarks.peer.run import RESULT_NAME, Run, train_and_score  # noqa: E402
+from morcnn.system.parallel import core_count  # noqa: E402
+
+DATASETS = ("ssdd", "hituav", "msrs")
+CONTENDERS = ("yolo26n", "yolo26s", "swift-s-scratch", "swift-s")
+
+
+def _train_together(runs: Sequence[Run], args: argparse.Namespace) -> None:
+    device = "a GPU and " if torch.cuda.is_available() else ""
+    machine = f"{len(runs)} at once on {device}{core_count()} cores"
+    settings = 60 * args.minutes, -(-core_count() // len(runs)), machine, args.test
+    print(f"Training {', '.join(f'{run.contender} on {run.dataset}' for run in runs)}", flush=True)
+    start = multiprocessing.get_context("fork").Process
+    processes = [start(target=train_and_score, args=(run, *settings)) for run in runs]
+    for process in processes:
+        process.start()
+    for run, process in zip(runs, processes, strict=True):
+        process.join()
+        if process.exitcode:
+            print(f"A run failed; see {run.folder / 'output.log'}", file=sys.stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peer", description=__doc__)
+    for name in DATASETS:
+        parser.add_argument(f"--{name}", type=Path, metavar="DIR", help="that data set's folder")
+    parser.add_argument("--contenders", nargs="+", default=CONTENDERS, metavar="NAME")
+    parser.add_argument("--minutes", type=float, default=5, help="of training, for each run")
+    parser.add_argument("--jobs", type=int, default=1, help="runs of one side at once")
+    parser.add_argument("--test", action="store_true", help="score the test splits too")
+    parser.add_argument("--out", type=Path, default=Path("work_dirs/peer"), metavar="DIR")
+    args = parser.parse_args()
+
+    runs = [
+        Run(name, vars(args)[name], contender, args.out.absolute() / name / contender)
+        for name in DATASETS
+        for contender in args.contenders
+        if vars(args)[name]
+    ]
+    for is_peer in True, False:  # the sides never share the machine, so neither slows the other
+        own = [r for r in runs if r.is_peer == is_peer and not (r.folder / RESULT_NAME).exists()]
+        for first in range(0, len(own), args.jobs):
+            _train_together(own[first : first + args.jobs], args)
+
+
+if __name__ == "__main__":
+    main()
