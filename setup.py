@@ -1,4 +1,4 @@
-"""Ship ``configs/`` inside the package. Everything else is in pyproject.toml."""
+"""Ship ``configs/`` and the trained weights inside the package. Everything else is in pyproject.toml."""
 
 from setuptools import find_namespace_packages, find_packages, setup
 
@@ -9,4 +9,5 @@ configs = [
 setup(
     packages=find_packages(include=["morcnn*", "moon*"]) + configs,
     package_dir={"": ".", "morcnn.configs": "configs"},
+    package_data={"morcnn.weights": ["trained/*"]},
 )

@@ -95,7 +95,8 @@ def test_yolo_labels_and_their_missing_files(tmp_path):
     assert len(labels_of(dataset, 1).boxes) == 0 and sum(dataset.notes.values()) == 1
     for line, cause in (
         ("2" + " 0.5" * 8, "unknown class 2"),
-        ("0 .5 .5 .1 .1", "upright"),
+        ("0 .5 .5 -.1 .1", "negative"),
+        ("0 .5 .5 .1 .1 .9", "6 fields"),
         ("0" + " 30" * 8, "not pixels"),
     ):
         with pytest.raises(DataError, match=f"line 1: .*{cause}"):

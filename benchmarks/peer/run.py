@@ -32,7 +32,9 @@ class Run(NamedTuple):
         """For the peer, ours says how the data are read."""
         model = "swift-n" if self.is_peer else self.contender.removesuffix(SCRATCH)
         scratch = self.contender.endswith(SCRATCH)
-        return load_config(f"{model}_{self.dataset}", from_scratch=scratch, data_root=str(self.data_root))
+        return load_config(
+            f"{model}_{self.dataset}", from_scratch=scratch, data_root=str(self.data_root)
+        )
 
     def side(self) -> Any:
         return importlib.import_module(f"benchmarks.peer.{'yolo' if self.is_peer else 'ours'}")
@@ -65,7 +67,9 @@ def train_and_score(run: Run, seconds: float, cores: int, machine: str, test: bo
         "machine": machine,
         "images_seen": clock.images,
         "nms_iou": nms_iou,
-        "val": [{"seconds": round(time), **own} for time, own in [*curve, (last_time, finals[nms_iou])]],
+        "val": [
+            {"seconds": round(time), **own} for time, own in [*curve, (last_time, finals[nms_iou])]
+        ],
         "test": score(final, Split(cfg, "test"), nms_iou) if test else None,
     }
     final.replace(final.with_stem("final"))

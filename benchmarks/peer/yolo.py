@@ -87,7 +87,9 @@ def train(cfg: Config, model: str, clock: Clock, workers: int) -> None:
     trainer = _Trainer(overrides=settings)
 
     def save(path: Path) -> None:
-        torch.save({"model": copy.deepcopy(trainer.ema.ema).half(), "train_args": vars(trainer.args)}, path)
+        torch.save(
+            {"model": copy.deepcopy(trainer.ema.ema).half(), "train_args": vars(trainer.args)}, path
+        )
 
     trainer.add_callback("on_train_start", lambda _: clock.start())
     trainer.add_callback("on_train_batch_end", lambda _: clock.after_step(_BATCH, save))

@@ -38,17 +38,24 @@ def _describe(report: dict[str, Any]) -> str:
     return "\n".join(lines + [f"UNUSABLE: {problem}" for problem in report["problems"]])
 
 
-def _draw_samples(dataset: Any, count: int, out: Path) -> None:
+def _draw_samples(dataset: Any, loader: Any, count: int, out: Path) -> None:
+    """As one batch, since a ``collate_fn`` may make mosaics of it."""
     import numpy as np
+    from mmengine.runner import Runner
 
     from morcnn.data.images import write_image
     from morcnn.evaluation.drawing import draw_boxes
     from morcnn.system.files import file_name
 
+    if count < 1:
+        return
     np.random.seed(0)
-    for i in np.random.permutation(len(dataset))[:count]:
-        packed = dataset[int(i)]
-        sample, image = packed["data_samples"], packed["inputs"].permute(1, 2, 0).numpy()
+    settings = {key: loader[key] for key in ("collate_fn",) if key in loader}
+    order = np.random.permutation(len(dataset))[:count].tolist()
+    settings |= {"dataset": dataset, "sampler": order, "batch_size": count}
+    batch = next(iter(Runner.build_dataloader(settings)))
+    for inputs, sample in zip(batch["inputs"], batch["data_samples"], strict=True):
+        image = inputs.permute(1, 2, 0).numpy()
         targets, own = (
             sample.gt_instances,
             [sample.get(f"{name}_instances") for name in ("visible", "infrared")],
@@ -123,7 +130,7 @@ def run(args: argparse.Namespace) -> int:
         failed |= bool(dataset.problems)
         print(f"\n== {name}: {dataset.data_root} ({dataset.split})\n{_describe(reports[name])}")
         if name == "train":
-            _draw_samples(dataset, args.samples, out)
+            _draw_samples(dataset, cfg[loader], args.samples, out)
     if reports:
         write_json(out / "report.json", reports)
         print(f"\nThe report and the drawn samples are in {out}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from morcnn.cli import options
 from morcnn.errors import ConfigError, SetupError
+from morcnn.weights.shipped import shipped_weights
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    following = "onnx" if args.weights.suffix == ".safetensors" else "safetensors"
+    is_exported = args.weights.suffix == ".safetensors" or str(args.weights) in shipped_weights()
+    following = "onnx" if is_exported else "safetensors"
     out = args.out or args.weights.with_suffix(f".{args.format or following}")
     if out.suffix[1:] not in ([args.format] if args.format else ["safetensors", "onnx"]):
         raise ConfigError(f"--out must end in .{args.format or 'safetensors or .onnx'}")

@@ -12,7 +12,7 @@ from morcnn.data.modalities import MODALITIES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("weights", help="model.safetensors, or a checkpoint")
+    parser.add_argument("weights", help="model.safetensors, a checkpoint, or thermal-drone")
     parser.add_argument("visible", help="an image, a folder or a video; - if that sensor failed")
     parser.add_argument("infrared", nargs="?", help="its partner, for a two-stream model")
     parser.add_argument(

@@ -39,7 +39,9 @@ def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return image if image.shape[1::-1] == size else cv2.resize(image, size)
 
 
-def warped(image: np.ndarray, matrix: np.ndarray, size: tuple[int, int], fill: int = 0) -> np.ndarray:
+def warped(
+    image: np.ndarray, matrix: np.ndarray, size: tuple[int, int], fill: int = 0
+) -> np.ndarray:
     """``matrix`` is 2x3, and moves points as it would a box's: pixel ``i`` covers ``[i, i + 1)``."""
     if image.shape[2:] == (2 * CHANNELS,):  # OpenCV has fast code for up to four channels
         return stacked([warped(part, matrix, size, fill) for part in unstacked(image)])

@@ -97,6 +97,13 @@ class SafeCheckpointHook(CheckpointHook):
                 if not any(_names_score(key, name) for name in known):
                     raise ConfigError(f"save_best is '{key}'; the scores are {', '.join(known)}.")
 
+    @property
+    def best_checkpoint(self) -> str | None:
+        """By the first score that ``save_best`` names."""
+        if paths := getattr(self, "best_ckpt_path_dict", None):
+            return paths.get(self.key_indicators[0])
+        return getattr(self, "best_ckpt_path", None)
+
     def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
         scores: dict[str, float | None] = dict(metrics)
         for key in set(self.key_indicators if self.save_best and metrics else ()) - {

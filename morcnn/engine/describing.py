@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine import Config
 from mmengine.logging import print_log
-from torch import nn
+from mmrotate.registry import MODELS
 
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.measure import measure_inputs
@@ -65,13 +65,15 @@ def describe_by_config(
 
 
 def check_same_meaning(
-    checkpoint: Mapping[str, Any], source: object, model: nn.Module, cfg: Mapping[str, Any]
+    checkpoint: Mapping[str, Any], source: object, cfg: Mapping[str, Any]
 ) -> None:
-    """A module's ``meaning_keys`` are its settings that change what weights mean, but not their shapes."""
+    """A part's ``meaning_keys`` are its settings that change what weights mean, but not their shapes.
+
+    Every registered part's count, since the weights may have had a part that this config lacks.
+    """
     if description := checkpoint["description"]:
-        for key in {
-            key for module in model.modules() for key in getattr(module, "meaning_keys", ())
-        }:
+        parts = MODELS.module_dict.values()
+        for key in {key for part in parts for key in getattr(part, "meaning_keys", ())}:
             theirs, ours = (
                 json.dumps([node[key] for node in nested_dicts(own) if node.get(key)])
                 for own in (description.get("model"), cfg)

@@ -41,10 +41,16 @@ class MuonAdamW(torch.optim.Optimizer):
     """
 
     def __init__(
-        self, params: Iterable[Any], lr: float = 2e-3, weight_decay: float = 0.05, momentum: float = 0.95
+        self,
+        params: Iterable[Any],
+        lr: float = 2e-3,
+        weight_decay: float = 0.05,
+        momentum: float = 0.95,
     ) -> None:
         if lr < 0 or weight_decay < 0 or not 0 <= momentum < 1:
-            raise ConfigError("MuonAdamW needs lr and weight_decay of 0 or more, and momentum below 1.")
+            raise ConfigError(
+                "MuonAdamW needs lr and weight_decay of 0 or more, and momentum below 1."
+            )
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()
@@ -83,7 +89,9 @@ class MuonAdamW(torch.optim.Optimizer):
                 state["square"] = torch.zeros_like(weight)
                 state["step"] = torch.zeros((), device=weight.device)
             state["step"] = state["step"].to(weight.device)  # loading leaves it on the CPU
-        momenta, squares, steps = ([s[key] for s in states] for key in ("momentum", "square", "step"))
+        momenta, squares, steps = (
+            [s[key] for s in states] for key in ("momentum", "square", "step")
+        )
         adam(
             weights, [p.grad for p in weights], momenta, squares, [], steps, fused=True,
             amsgrad=False, beta1=0.9, beta2=0.99, lr=group["lr"], weight_decay=0, eps=1e-8, maximize=False,

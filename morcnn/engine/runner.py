@@ -173,7 +173,7 @@ class SafeRunner(Runner):
         load_weights(self.bare_model, checkpoint, filename, self.classes, fine_tune=fine_tune)
         self.trained_on |= fingerprints_in((checkpoint["description"] or {}).get("trained_on", ""))
         if not fine_tune:
-            check_same_meaning(checkpoint, filename, self.bare_model, self.cfg.model)
+            check_same_meaning(checkpoint, filename, self.cfg.model)
         if states := checkpoint.get("param_schedulers"):
             checkpoint["param_schedulers"] = list(map(plain_state, states))
         if "message_hub" in checkpoint:

@@ -14,7 +14,7 @@ from mmengine.hooks import EMAHook, Hook
 
 from morcnn.data.inputs.description import InputDescription
 from morcnn.engine import inputs
-from morcnn.engine.checkpointing import CheckpointFiles, use_safe_hook
+from morcnn.engine.checkpointing import CheckpointFiles, SafeCheckpointHook, use_safe_hook
 from morcnn.engine.config import LOADERS, drop_pretrained
 from morcnn.engine.hooks import TrainingCurves
 from morcnn.engine.loop import ResumableTrainLoop
@@ -26,12 +26,14 @@ from morcnn.engine.splits import (
     SCORING_LOADERS,
     images_trained_on,
     separate_splits,
+    validates_apart,
 )
 from morcnn.engine.stock_configs import fit_amp_to_machine
 from morcnn.errors import ConfigError, DataError, WeightsError
 from morcnn.evaluation.plots import draw_test
 from morcnn.evaluation.report import Report
 from morcnn.system.files import exclusive, write_json
+from morcnn.weights.fitting import load_weights
 from morcnn.weights.reading import local_copy, read_checkpoint
 from morcnn.weights.writing import save_weights
 
@@ -135,11 +137,21 @@ def _train(cfg: Config, overwrite: bool, hooks: Sequence[Hook]) -> Path:
     runner.train()
     path = Path(cfg.work_dir, WEIGHTS_NAME)
     if is_main_process():
-        averages = (hook.ema_model.module for hook in runner.hooks if isinstance(hook, EMAHook))
-        save_weights(path, next(averages, runner.bare_model), runner.description)
+        save_weights(path, _chosen_model(runner), runner.description)
         runner.logger.info(f"The inference weights are in {path}")
     barrier()
     return path
+
+
+def _chosen_model(runner: SafeRunner) -> Any:
+    """The best checkpoint, where one was kept and may be chosen; else the last or averaged weights."""
+    kept = (hook.best_checkpoint for hook in runner.hooks if isinstance(hook, SafeCheckpointHook))
+    if (best := next(kept, None)) and Path(best).is_file() and validates_apart(runner.cfg):
+        runner.logger.info(f"Validation chose {best}")
+        load_weights(runner.bare_model, read_checkpoint(best), best)
+        return runner.bare_model
+    averages = (hook.ema_model.module for hook in runner.hooks if isinstance(hook, EMAHook))
+    return next(averages, runner.bare_model)
 
 
 def test(

@@ -10,7 +10,7 @@ from mmengine import Config
 from morcnn.data.holdout import FINGERPRINT_LENGTH, fingerprint, origin
 from morcnn.data.scan import Entry
 from morcnn.data.transforms.cmlf import chosen_labels
-from morcnn.engine.config import checked_datasets
+from morcnn.engine.config import checked_datasets, dataset_configs
 from morcnn.errors import ConfigError, DataError
 
 SCORING_LOADERS = ("val_dataloader", "test_dataloader")
@@ -116,6 +116,20 @@ def separate_splits(cfg: Config) -> set[str]:
             node["left_out"] = list(copies)
         trained |= {key for key, entry in own if entry.images[0] not in copies}
     return trained
+
+
+def validates_apart(cfg: Config) -> bool:
+    """Whether no validation image is a test image. Only then may validation choose the weights."""
+    places: list[set[tuple[str, str]]] = []
+    for loader in SCORING_LOADERS:
+        datasets = checked_datasets(cfg, loader)
+        if len(datasets) < len(dataset_configs(cfg, (loader,))):
+            return False  # the images of a stock data set are not known
+        places.append(set())
+        for _, dataset in datasets:
+            with suppress(DataError):  # a split that is not there
+                places[-1].update(map(_place, dataset.entries()))
+    return places[0].isdisjoint(places[1])
 
 
 def fingerprints_in(joined: str) -> set[str]:

@@ -21,6 +21,7 @@ from morcnn.fast.roi import ROI_HEADS, check_final_nms, check_roi_head, stages_o
 from morcnn.fast.rpn import RegionProposer, check_proposal_settings, check_rpn
 from morcnn.fast.takeover import Unsupported, require, require_unchanged, require_values
 from morcnn.models.backbones.two_stream import TwoStreamBackbone
+from morcnn.models.heads.swift import SwiftHead
 from morcnn.system.files import replacing
 
 _MOST_LEVELS = 8
@@ -62,8 +63,12 @@ def _onnx_survivors(boxes: Any, labels: Any, valid: Any, iou_threshold: float) -
     )
 
 
+def _is_swift(model: Any) -> bool:
+    return type(getattr(model, "bbox_head", None)) is SwiftHead
+
+
 class _Candidates(nn.Module):
-    """RGB images, each (1, H, W, 3), to every RoI's box and score for every class, best first."""
+    """RGB images, each (1, H, W, 3), to the boxes, scores and labels before NMS, best first."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -78,7 +83,11 @@ class _Candidates(nn.Module):
         pixels = ((pixels if takes_rgb else pixels.flip(4)) - mean) / std
         step = preprocessor.pad_size_divisor
         batch = F.pad(pixels.flatten(3).permute(0, 3, 1, 2), (0, -width % step, 0, -height % step))
-        pyramid, limits = model.extract_feat(batch), torch.tensor([[[float(width), float(height)]]])
+        pyramid = model.extract_feat(batch)
+        if _is_swift(model):
+            found = model.bbox_head.candidates(*model.bbox_head(pyramid), model.test_cfg.nms_pre)
+            return found[0][0], found[1][0], found[2][0]
+        limits = torch.tensor([[[float(width), float(height)]]])
         rpn = RegionProposer(model.rpn_head, pyramid, limits)
         proposals = rpn.propose(model.test_cfg.rpn, _horizontal_survivors).padded
         roi_pass = ROI_HEADS[type(model.roi_head)](model.roi_head, pyramid, limits)
@@ -87,24 +96,29 @@ class _Candidates(nn.Module):
         return boxes.reshape(-1, 5)[order], ranked, order % scores.shape[2]
 
 
-def _check_exportable(model: Any) -> None:
+def _check_two_stages(model: Any) -> None:
     """The graph is that of the batched stages, so these must compute what the model's own do."""
+    require(hasattr(model, "roi_head"), "it has one stage, and no SwiftHead")
+    check_rpn(model.rpn_head)
+    check_proposal_settings(model.rpn_head, model.test_cfg.rpn)
+    check_roi_head(model.roi_head)
+    for stage in stages_of(model.roi_head):
+        ratio = stage.extractor.roi_layers[0].sampling_ratio
+        require(ratio, "sampling_ratio=0 gives RoI align no fixed shape (2 is usual)")
+    check_final_nms(model.test_cfg.rcnn)
+
+
+def _check_exportable(model: Any) -> None:
     try:
-        require(hasattr(model, "roi_head"), "it has one stage")
+        if not _is_swift(model):
+            _check_two_stages(model)
         require_unchanged(model, DETECTORS)
-        check_rpn(model.rpn_head)
-        check_proposal_settings(model.rpn_head, model.test_cfg.rpn)
-        check_roi_head(model.roi_head)
-        for stage in stages_of(model.roi_head):
-            ratio = stage.extractor.roi_layers[0].sampling_ratio
-            require(ratio, "sampling_ratio=0 gives RoI align no fixed shape (2 is usual)")
-        check_final_nms(model.test_cfg.rcnn)
         require(hasattr(model.data_preprocessor, "mean"), "its preprocessor has no mean")
         require_values(model.data_preprocessor, pad_value=0)
     except Unsupported as reason:
         raise ConfigError(
-            f"ONNX export does not support this model, because {reason}. It takes MORCNN, MOON, "
-            "Oriented R-CNN and RoI Transformer, with any backbone and neck."
+            f"ONNX export does not support this model, because {reason}. It takes the swift models, "
+            "MORCNN, MOON, Oriented R-CNN and RoI Transformer, with any backbone and neck."
         ) from None
 
 
@@ -122,7 +136,7 @@ def export_onnx(
     if not 32 <= min(width, height) <= max(width, height) <= 8192:
         raise ConfigError("--size must be 32 to 8192 pixels a side.")
     names = MODALITIES if isinstance(model.backbone, TwoStreamBackbone) else ("image",)
-    cfg = model.test_cfg.rcnn
+    cfg = model.test_cfg.get("rcnn", model.test_cfg)
     most = cfg.max_per_img if cfg.max_per_img > 0 else 1 << 30
     nms = nms_graph(least_score, cfg.nms.iou_threshold, most)
     proto = trace(

@@ -1,5 +1,6 @@
 """Put a checkpoint's tensors into a model: all of them, or an error."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,9 @@ from torch import nn
 
 from morcnn.errors import WeightsError
 from morcnn.models.training_only import training_only_prefixes
+
+_CLASSIFIER = re.compile(r"\.(?!rpn_)\w+_cls\.")
+"""How mmdet's heads name the layer that scores the classes: ``fc_cls``, ``conv_cls`` and so on."""
 
 
 def _summary(names: Sequence[str]) -> str:
@@ -36,7 +40,7 @@ def load_weights(
         )
     taken = {k: state[k] for k, v in wanted.items() if k in state and state[k].shape == v.shape}
     if other_classes:  # the same count of classes would fit, and mean something else
-        taken = {k: v for k, v in taken.items() if ".fc_cls." not in k}
+        taken = {k: v for k, v in taken.items() if not _CLASSIFIER.search(k)}
     missing = [k for k in wanted if k not in taken and not k.endswith("num_batches_tracked")]
     unused = [k for k in state if k not in wanted and not k.startswith(optional)]
     if fine_tune:

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from morcnn.errors import WeightsError
 from morcnn.weights.migrations import migrate
+from morcnn.weights.shipped import shipped_weights
 
 
 class _Skipped:
@@ -46,11 +47,12 @@ def _harmless_globals() -> list[Any]:
 
 
 def local_copy(source: str | Path) -> Path:
-    """The file behind a path, a URL or a name such as ``torchvision://resnet50``."""
+    """The file behind a path, a URL or a name such as ``thermal-drone`` or ``torchvision://resnet50``."""
     url = str(source)
     scheme, _, name = url.partition("://")
     if not name:
-        return Path(url).expanduser()
+        path = Path(url).expanduser()
+        return path if path.is_file() else shipped_weights().get(url, path)
     if scheme in ("torchvision", "open-mmlab"):
         urls = get_torchvision_models() if scheme == "torchvision" else get_external_models()
         if name not in urls:

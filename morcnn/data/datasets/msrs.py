@@ -34,4 +34,6 @@ class TwoStreamMSRSDataset(TwoStreamDataset):
 
     def entries(self) -> list[Entry]:
         entries = super().entries()
-        return entries if self.ids is not None else block_share(entries, self.split, block=15, every=5)
+        return (
+            entries if self.ids is not None else block_share(entries, self.split, block=15, every=5)
+        )

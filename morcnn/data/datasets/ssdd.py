@@ -41,4 +41,8 @@ class CheckedSSDDDataset(FolderDataset):
 
     def entries(self) -> list[Entry]:
         entries = super().entries()
-        return entries if self.ids is not None else block_share(entries, self.split, block=20, every=10)
+        return (
+            entries
+            if self.ids is not None
+            else block_share(entries, self.split, block=20, every=10)
+        )

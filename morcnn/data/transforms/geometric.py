@@ -122,4 +122,6 @@ class TwoStreamPolyRandomRotate(BaseTransform):
         turn, centre = np.array([[cos, -sin], [sin, cos]]), np.array([width, height]) / 2
         matrix = np.column_stack([turn, centre - turn @ centre])
         results.setdefault("picture_mask", np.full((height, width), 255, np.uint8))
-        return _move(results, lambda image: warped(image, matrix, (width, height)), matrix, crops=True)
+        return _move(
+            results, lambda image: warped(image, matrix, (width, height)), matrix, crops=True
+        )

@@ -69,7 +69,9 @@ def _all_objects(pictures: Sequence[_Picture]) -> dict[str, np.ndarray]:
     """A picture with one label set for both modalities gives that to each."""
     names = dict.fromkeys(name for picture in pictures for name in picture.objects)
     return {
-        name: np.concatenate([own.objects.get(name, own.objects["gt_instances"]) for own in pictures])
+        name: np.concatenate(
+            [own.objects.get(name, own.objects["gt_instances"]) for own in pictures]
+        )
         for name in names
     }
 
@@ -78,7 +80,7 @@ def _all_objects(pictures: Sequence[_Picture]) -> dict[str, np.ndarray]:
 def mosaic_collate(
     batch: Sequence[dict[str, Any]],
     *,
-    size: int | Sequence[int] = 384,
+    size: int | Sequence[int] | None = None,
     mosaic: float = 1.0,
     mixup: float = 0.0,
     zoom: Sequence[float] = (0.6, 1.5),
@@ -88,24 +90,28 @@ def mosaic_collate(
     """A loader's ``collate_fn``. It moves both images of a pair and every label set alike.
 
     Args:
-        size: of each picture that the network sees: a side, or width and height.
+        size: of each picture that the network sees: a side, or width and height. By default the
+            images' own. Where objects are small, a smaller one learns as much in less time.
         mosaic: the share of pictures that are made of four images. The others are cut from one.
         mixup: the share that are then blended with another.
         zoom: the range of the factor by which each image is resized.
         rotate: the share of images that are turned, by any angle. Only views from above have no up.
         on_object: the share of cuts that are made around an object; the others lie anywhere.
     """
+    sources = [_unpacked(packed) for packed in batch]
+    size = size or np.max([source.pixels.shape[1::-1] for source in sources], 0).tolist()
     width, height = (size, size) if isinstance(size, int) else size
     if not all(0 <= share <= 1 for share in (mosaic, mixup, rotate, on_object)):
         raise ConfigError("mosaic, mixup, rotate and on_object are shares, from 0 to 1.")
     if min(width, height) < 32 or len(zoom) != 2 or min(zoom) <= 0:
         raise ConfigError("A mosaic's size is at least 32, and zoom is two factors above 0.")
-    sources = [_unpacked(packed) for packed in batch]
     dtype = np.result_type(*(source.pixels for source in sources))
 
     def compose(first: int) -> _Picture:
         canvas = np.empty((height, width, sources[0].pixels.shape[2]), dtype)
-        windows = _quarters(width, height) if np.random.random() < mosaic else [(0, 0, width, height)]
+        windows = (
+            _quarters(width, height) if np.random.random() < mosaic else [(0, 0, width, height)]
+        )
         pieces = []
         for offset, (left, top, right, bottom) in enumerate(windows):
             source = sources[(first + offset) % len(sources)]
@@ -128,7 +134,8 @@ def mosaic_collate(
     return {
         "inputs": torch.from_numpy(np.stack([own.pixels for own in pictures])).permute(0, 3, 1, 2),
         "data_samples": [
-            _sample(own, packed["data_samples"]) for own, packed in zip(pictures, batch, strict=True)
+            _sample(own, packed["data_samples"])
+            for own, packed in zip(pictures, batch, strict=True)
         ],
     }
 

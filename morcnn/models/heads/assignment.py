@@ -23,7 +23,9 @@ _WINDOW = 5
 class Grid:
     """The cells of a pyramid, level after level and row after row."""
 
-    def __init__(self, shapes: Sequence[Sequence[int]], strides: Sequence[int], device: torch.device):
+    def __init__(
+        self, shapes: Sequence[Sequence[int]], strides: Sequence[int], device: torch.device
+    ):
         self.finest_stride, self.size, levels = min(strides), 0, []
         for (rows, columns), stride in zip(shapes, strides, strict=True):
             levels.append((self.size, columns, rows, stride))
@@ -93,7 +95,9 @@ def assign(
     fitness, best = fitness.topk(min(count, fitness.shape[1]))
     places, iou = places.gather(1, best), iou.gather(1, best)
     # A cell that several objects want goes to the one that its box overlaps most.
-    best_claim = iou.new_zeros(len(codes)).scatter_reduce(0, places.flatten(), iou.flatten(), "amax")
+    best_claim = iou.new_zeros(len(codes)).scatter_reduce(
+        0, places.flatten(), iou.flatten(), "amax"
+    )
     won = iou >= best_claim[places]
     fitness, iou = fitness * won, iou * won
     share_of_best = fitness / fitness.amax(1, keepdim=True).clamp(min=1e-30)

@@ -1,7 +1,7 @@
 """The head of the swift models: one stage, no anchors, and the whole batch at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from morcnn.ops.nms import survivors
 
 _FIRST_SCORE = 0.002
 """What an untrained head gives everywhere: about the share of cells that hold an object."""
+_TEST_KEYS = "nms_pre", "score_thr", "nms.iou_threshold", "max_per_img"
 
 
 class _Tower(nn.Module):
@@ -74,6 +75,7 @@ class SwiftHead(BaseDenseHead):
         super().__init__()
         if train_cfg:
             raise ConfigError("SwiftHead takes no train_cfg; its own options set the assignment.")
+        _check_test_cfg(test_cfg or {})
         self.num_classes, self.strides, self.test_cfg = num_classes, tuple(strides), test_cfg
         self.cells_per_object, self.iou_power = cells_per_object, iou_power
         self.iou_weight, self.code_weight = iou_weight, code_weight
@@ -107,7 +109,9 @@ class SwiftHead(BaseDenseHead):
     ) -> dict[str, Tensor]:
         logits, codes = _rows(logit_maps).flatten(0, 1), _rows(code_maps).flatten(0, 1)
         grid, objects = self._grid(code_maps), _joined(batch_gt_instances)
-        places, quality = assign(logits, codes, grid, objects, self.cells_per_object, self.iou_power)
+        places, quality = assign(
+            logits, codes, grid, objects, self.cells_per_object, self.iou_power
+        )
         total = quality.sum().clamp(min=1)
 
         wanted = torch.zeros_like(logits)
@@ -153,6 +157,14 @@ class SwiftHead(BaseDenseHead):
             InstanceData(bboxes=boxes[i, own], scores=scores[i, own], labels=labels[i, own])
             for i, own in enumerate(kept)
         ]
+
+
+def _check_test_cfg(cfg: Mapping[str, Any]) -> None:
+    given = {*cfg, *(f"nms.{key}" for key in cfg.get("nms", ()))} - {"nms", "_scope_"}
+    if given != set(_TEST_KEYS):
+        raise ConfigError(
+            f"SwiftHead's test_cfg takes {', '.join(_TEST_KEYS)}; it has {sorted(given)}."
+        )
 
 
 def _joined(instances: Sequence[InstanceData]) -> Objects:
