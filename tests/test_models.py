@@ -57,8 +57,9 @@ def distinct_models():
 @pytest.mark.parametrize("name", distinct_models())
 def test_every_model_builds_is_fast_and_trains_every_parameter(name):
     cfg = load_config(name, {"model.precision": "float32"}, from_scratch=True)
-    cfg.model.train_cfg.rcnn.sampler.update(num=16, pos_fraction=0.5)
-    cfg.model.train_cfg.rpn_proposal.max_per_img = 8
+    if two_stages := "roi_head" in cfg.model:
+        cfg.model.train_cfg.rcnn.sampler.update(num=16, pos_fraction=0.5)
+        cfg.model.train_cfg.rpn_proposal.max_per_img = 8
     log = []
     model = morcnn.accelerate(MODELS.build(cfg.model), log=log.append)
     if name in PAPER_MILLIONS:
@@ -68,10 +69,10 @@ def test_every_model_builds_is_fast_and_trains_every_parameter(name):
     classes = len(class_names(cfg))
     batches = (batch([8, 8], channels, (64, 64), classes) for _ in range(8))
     # On so small an image, no RoI or sampled anchor reaches the coarse levels' own layers.
-    coarse = r"neck\.fpn_convs\.[123]\."
+    coarse = r"neck\.fpn_convs\.[123]\.|bbox_head\.box_tower\.norms\.[123]\."
     assert untrained_parameters(model, *batches, ignoring=coarse) == []
     assert parameters_without_gradient(model, batch([0, 0], channels, (64, 64))) == []
-    assert len(log) == 1 and "the RoI head" in log[0]
+    assert len(log) == 1 and ("the RoI head" if two_stages else "bbox_head") in log[0]
 
 
 @pytest.mark.parametrize("name", ["morcnn_tiny_demo", "moon_tiny_demo"])

@@ -4,6 +4,7 @@ It needs the `peer` extra. Finished runs are kept, so a stopped benchmark goes o
 """
 
 import argparse
+import json
 import multiprocessing
 import os
 import sys
@@ -16,12 +17,14 @@ os.environ |= {
     "YOLO_AUTOINSTALL": "0",
 }
 
-import torch  # noqa: E402
+import torch
 
-from benchmarks.peer.run import RESULT_NAME, Run, train_and_score  # noqa: E402
-from morcnn.system.parallel import core_count  # noqa: E402
+from benchmarks.peer import report
+from benchmarks.peer.run import RESULT_NAME, Run, train_and_score
+from morcnn.engine.process import tune_process
+from morcnn.system.files import write_json
+from morcnn.system.parallel import core_count
 
-DATASETS = ("ssdd", "hituav", "msrs")
 CONTENDERS = ("yolo26n", "yolo26s", "swift-s-scratch", "swift-s")
 
 
@@ -40,27 +43,47 @@ def _train_together(runs: Sequence[Run], args: argparse.Namespace) -> None:
             print(f"A run failed; see {run.folder / 'output.log'}", file=sys.stderr)
 
 
+def _report(runs: Sequence[Run], args: argparse.Namespace) -> None:
+    results = [json.loads((run.folder / RESULT_NAME).read_bytes()) for run in runs]
+    print(report.table(results), flush=True)
+    times = {}
+    if not args.no_latency and (timed := [r for r in runs if r.dataset == report.LATENCY_DATASET]):
+        from benchmarks.peer import latency  # it loads every runtime
+
+        tune_process()
+        times = latency.measure(timed)
+    write_json(args.out / "peer.json", {"runs": results, "latency": times})
+    report.draw(results, times, args.out / "peer.png")
+    print(f"The figure and every number are in {args.out}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peer", description=__doc__)
-    for name in DATASETS:
+    for name in report.TITLES:
         parser.add_argument(f"--{name}", type=Path, metavar="DIR", help="that data set's folder")
     parser.add_argument("--contenders", nargs="+", default=CONTENDERS, metavar="NAME")
     parser.add_argument("--minutes", type=float, default=5, help="of training, for each run")
     parser.add_argument("--jobs", type=int, default=1, help="runs of one side at once")
     parser.add_argument("--test", action="store_true", help="score the test splits too")
+    parser.add_argument("--no-latency", action="store_true", help="do not time prediction")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/peer"), metavar="DIR")
     args = parser.parse_args()
 
     runs = [
         Run(name, vars(args)[name], contender, args.out.absolute() / name / contender)
-        for name in DATASETS
+        for name in report.TITLES
         for contender in args.contenders
         if vars(args)[name]
     ]
+    if not runs or args.jobs < 1 or args.minutes <= 0:
+        parser.error("give at least one data set's folder, and --jobs and --minutes above 0")
     for is_peer in True, False:  # the sides never share the machine, so neither slows the other
         own = [r for r in runs if r.is_peer == is_peer and not (r.folder / RESULT_NAME).exists()]
         for first in range(0, len(own), args.jobs):
             _train_together(own[first : first + args.jobs], args)
+    if not all((run.folder / RESULT_NAME).exists() for run in runs):
+        sys.exit(1)
+    _report(runs, args)
 
 
 if __name__ == "__main__":

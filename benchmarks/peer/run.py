@@ -28,6 +28,10 @@ class Run(NamedTuple):
     def is_peer(self) -> bool:
         return self.contender.startswith("yolo")
 
+    @property
+    def weights(self) -> Path:
+        return self.folder / f"final{self.side().SUFFIX}"
+
     def config(self) -> Any:
         """For the peer, ours says how the data are read."""
         model = "swift-n" if self.is_peer else self.contender.removesuffix(SCRATCH)
@@ -72,5 +76,5 @@ def train_and_score(run: Run, seconds: float, cores: int, machine: str, test: bo
         ],
         "test": score(final, Split(cfg, "test"), nms_iou) if test else None,
     }
-    final.replace(final.with_stem("final"))
+    final.replace(run.weights)
     write_json(run.folder / RESULT_NAME, result)

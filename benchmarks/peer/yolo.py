@@ -105,7 +105,7 @@ def detections(result: Any) -> Detections:
 
 
 def detect(cfg: Config, weights: Path, split: Split, nms_iou: float) -> list[Detections]:
-    model, found = YOLO(weights), []
+    model, found = YOLO(weights), list[Detections]()
     settings = {"imgsz": image_size(cfg), "conf": 0.001, "iou": nms_iou, "verbose": False}
     for first in range(0, len(split.samples), _BATCH):
         images = [split.pixels(i) for i in range(len(split.samples))[first : first + _BATCH]]

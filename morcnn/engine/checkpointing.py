@@ -75,6 +75,7 @@ class SafeCheckpointHook(CheckpointHook):
     """The stock hook deletes an old checkpoint before writing the new one; here that comes after.
 
     ``save_best`` may name a score under any prefix, such as ``DOTAMetric``'s ``dota/mAP``.
+    ``auto`` is the first score, if the run has any.
     """
 
     _default_greater_keys = [*CheckpointHook._default_greater_keys, "AP"]
@@ -88,9 +89,10 @@ class SafeCheckpointHook(CheckpointHook):
         self.out_dir = runner.work_dir  # so that the stock hook adds nothing to it
         super().before_train(runner)
         self.out_dir = str(self.files.folder)
-        if self.save_best and runner._val_loop is None:
+        validates = runner._val_loop is not None
+        if self.save_best and self.key_indicators != ["auto"] and not validates:
             raise ConfigError("save_best needs a validation split.")
-        metrics = runner.val_evaluator.metrics if self.save_best else []
+        metrics = runner.val_evaluator.metrics if self.save_best and validates else []
         if metrics and all(isinstance(metric, RotatedAPMetric) for metric in metrics):
             known = [name for metric in metrics for name in metric.score_names()]
             for key in set(self.key_indicators) - {"auto"}:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from morcnn.fast.sources import change_to
 from morcnn.fast.takeover import FastPath, Takeover, require
 from morcnn.models.necks.pyramid import Pyramid
-from morcnn.ops.device import in_layout_of
+from morcnn.ops.device import autocast_dtype, in_layout_of
 
 
 class DilatedDepthwise(Takeover):
@@ -45,6 +45,23 @@ class DilatedDepthwise(Takeover):
         woven = grids.permute(0, 2, 3, 1).reshape(batch, d, d, rows, columns, channels)
         woven = woven.permute(0, 3, 1, 4, 2, 5).reshape(padded.shape)
         return woven[:, :height, :width].contiguous().permute(0, 3, 1, 2)
+
+
+class DepthwiseInFloat32(Takeover):
+    """oneDNN has no bfloat16 kernel for the gradients of a strided or wide depthwise convolution,
+    and takes up to 60 times as long as in float32."""
+
+    @staticmethod
+    def suits(conv: nn.Conv2d) -> bool:
+        depthwise = conv.groups == conv.in_channels > 1
+        return depthwise and (max(conv.stride) > 1 or max(conv.kernel_size) > 3)
+
+    def fast(self, x: Tensor) -> Tensor:
+        low = autocast_dtype(x.device)
+        if x.device.type != "cpu" or not (low and torch.is_grad_enabled()):
+            return self.own(x)
+        with torch.autocast("cpu", enabled=False):
+            return self.own(x.float()).to(low)
 
 
 class MapDropout(Takeover):
@@ -89,6 +106,8 @@ def rearrange_layers(path: FastPath, model: nn.Module) -> None:
     for layer in model.modules():
         if type(layer) is nn.Conv2d and DilatedDepthwise.suits(layer):
             DilatedDepthwise(path, layer).install()
+        elif type(layer) is nn.Conv2d and DepthwiseInFloat32.suits(layer):
+            DepthwiseInFloat32(path, layer).install()
         elif type(layer) is nn.Dropout:
             MapDropout(path, layer).install()
         elif getattr(type(layer), "top_down", None) is Pyramid.top_down:

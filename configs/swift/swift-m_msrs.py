@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/swift-m_pair.py", "../_base_/swift/msrs.py"]

@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/swift-m.py", "../_base_/swift/ssdd.py"]

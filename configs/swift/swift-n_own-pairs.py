@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/swift-n_pair.py", "../_base_/swift/own-pairs.py"]

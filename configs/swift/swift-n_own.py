@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/swift-n.py", "../_base_/swift/own.py"]
