@@ -103,6 +103,13 @@ def test_yolo_labels_and_their_missing_files(tmp_path):
             own_data(tmp_path, line, label_format="yolo")
 
 
+def test_upright_yolo_rows_are_read_but_not_among_oriented_ones(tmp_path):
+    dataset = own_data(tmp_path, "1  0.5  0.375  0.5  0.25  \r\n", label_format="yolo")
+    np.testing.assert_allclose(labels_of(dataset).boxes, [[32, 18, 32, 12, 0]], atol=1e-5)
+    with pytest.raises(DataError, match="line 2: 5 fields"):
+        own_data(tmp_path, "1 .2 .2 .7 .2 .7 .5 .2 .5\n1 .2 .2 .7 .2", label_format="yolo")
+
+
 def test_files_pair_by_stem_under_any_path(tmp_path):
     root = tmp_path / "visible_set [1] 数据"
     write_noise(root / "Visible" / "IMG 1.JPG")
@@ -432,3 +439,13 @@ def test_ssdd_holds_a_block_of_its_training_images_out(tmp_path):
     }
     assert list(map(len, splits.values())) == [90, 20, 110, 1]
     assert [entry.id for entry in splits["val"].entries()] == [f"{i:03d}" for i in range(80, 100)]
+
+
+def test_msrs_holds_a_block_of_its_training_pairs_out(tmp_path):
+    for folder, name in [*(("train", f"{i:03d}D") for i in range(50)), ("test", "000N")]:
+        for modality in "visible", "infrared":
+            write_noise(tmp_path / folder / modality / f"{name}.jpg")
+        write(tmp_path / folder / "labels" / f"{name}.txt", "2 .5 .5 .2 .2")
+    names = "train", "val", "trainval", "test"
+    splits = [morcnn.TwoStreamMSRSDataset(tmp_path, split=name) for name in names]
+    assert list(map(len, splits)) == [35, 15, 50, 1] and splits[1].entries()[0].id == "030D"

@@ -22,6 +22,7 @@ import moon
 import morcnn
 from morcnn.data.images import write_image
 from morcnn.engine.config import load_config
+from morcnn.engine.describing import check_same_meaning
 from morcnn.engine.runs import train
 from morcnn.errors import ConfigError, DataError, Interrupted, WeightsError
 from morcnn.system import files
@@ -123,6 +124,13 @@ def test_checkpoints_go_where_the_hook_says_and_resume_from_there(scenes, tmp_pa
     hook["save_best"] = "dota/AP75"
     with pytest.raises(ConfigError, match="save_best is 'dota/AP75'"):
         train(config(scenes, tmp_path / "other", **options))
+
+
+def test_a_setting_counts_even_if_the_config_has_no_part_that_takes_it():
+    stored = {"description": {"model": {"data_preprocessor": {"modality": "infrared"}}}}
+    stock = {"data_preprocessor": {"type": "mmdet.DetDataPreprocessor"}}
+    with pytest.raises(WeightsError, match='modality "infrared"'):
+        check_same_meaning(stored, "weights", stock)
 
 
 def test_a_second_run_in_one_folder_is_refused(scenes, tmp_path, monkeypatch):
