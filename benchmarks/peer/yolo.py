@@ -23,7 +23,7 @@ from morcnn.fast.precision import has_native_bfloat16
 SUFFIX = ".pt"
 NMS_IOUS = (0.7, 0.5, 0.3)
 """Its default, and two more. The validation split chooses."""
-_BATCH = 16
+_SCORED_AT_ONCE = 16
 
 
 def image_size(cfg: Config) -> int:
@@ -69,14 +69,14 @@ class _Trainer(OBBTrainer):
 def train(cfg: Config, model: str, clock: Clock, workers: int) -> None:
     flips = [own for own in nested_dicts(cfg.train_dataloader) if "Flip" in str(own.get("type"))]
     has_up = all(flip.get("direction") == "horizontal" for flip in flips)
-    gpu = torch.cuda.is_available()
+    gpu, batch = torch.cuda.is_available(), cfg.train_dataloader.batch_size
     settings = {
         "model": f"{model}-obb.yaml",
         "data": str(_write_dataset(Split(cfg, "train"), clock.folder / "data")),
         "time": clock.seconds / 3600,
         "imgsz": image_size(cfg),
-        "batch": _BATCH,
-        "nbs": _BATCH,  # by default it steps once in 64 images, which short runs cannot afford
+        "batch": batch,
+        "nbs": batch,  # by default it steps once in 64 images, which short runs cannot afford
         "flipud": 0 if has_up else 0.5,
         "amp": "bf16" if gpu and has_native_bfloat16(torch.device("cuda")) else gpu,
         "cache": "ram",
@@ -92,7 +92,7 @@ def train(cfg: Config, model: str, clock: Clock, workers: int) -> None:
         )
 
     trainer.add_callback("on_train_start", lambda _: clock.start())
-    trainer.add_callback("on_train_batch_end", lambda _: clock.after_step(_BATCH, save))
+    trainer.add_callback("on_train_batch_end", lambda _: clock.after_step(batch, save))
     trainer.train()
     shutil.rmtree(clock.folder / "data")
     if not clock.over:  # its own clock stopped it first
@@ -107,7 +107,9 @@ def detections(result: Any) -> Detections:
 def detect(cfg: Config, weights: Path, split: Split, nms_iou: float) -> list[Detections]:
     model, found = YOLO(weights), list[Detections]()
     settings = {"imgsz": image_size(cfg), "conf": 0.001, "iou": nms_iou, "verbose": False}
-    for first in range(0, len(split.samples), _BATCH):
-        images = [split.pixels(i) for i in range(len(split.samples))[first : first + _BATCH]]
+    for first in range(0, len(split.samples), _SCORED_AT_ONCE):
+        images = [
+            split.pixels(i) for i in range(len(split.samples))[first : first + _SCORED_AT_ONCE]
+        ]
         found += map(detections, model.predict(images, **settings))
     return found

@@ -1,6 +1,6 @@
 _base_ = ["../datasets/msrs.py", "recipe.py"]
 
 train_dataloader = _base_.mosaic_loader
-train_dataloader.update(drop_last=True, collate_fn=dict(size=384))
+train_dataloader.update(drop_last=True, collate_fn=dict(size=256))
 val_dataloader = test_dataloader = dict(batch_size=8)
 val_evaluator = test_evaluator = _base_.strict_scores
