@@ -125,7 +125,7 @@ def test_own_data_from_check_to_fine_tune(scenes, trained, tmp_path, capsys):
     write(
         config,
         config.read_text()
-        .replace("morcnn_lsk-s_3x_own", "morcnn_tiny_own")
+        .replace("swift-s_own-pairs", "morcnn_tiny_own")
         .replace("bus", "coach"),
     )
     words = config, "--data-root", tmp_path
