@@ -62,22 +62,21 @@ def test_bfloat16_losses_are_float32_and_close(device):
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", ["morcnn_tiny_demo", "swift-n_msrs", "swift-m_msrs"])
-def test_graphs_give_the_eager_gradients_statistics_and_detections(name, monkeypatch):
+def test_graphs_give_the_eager_gradients_statistics_and_detections(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
-    graphed = build_model(name, **({} if "swift" in name else everything)).cuda()
+    graphed = build_model("morcnn_tiny_demo", **everything).cuda()
     eager = copy.deepcopy(graphed)
     accelerate(eager, cuda_graphs=False)
     for step in range(7):  # gradients accumulate, and two losses may await one backward pass
-        batches = [batch([step, 3], classes=3) for _ in range(1 + (step == 5))]
+        batches = [batch([step, 3]) for _ in range(1 + (step == 5))]
         for model in graphed, eager:
             sum(
                 model.parse_losses(losses_of(model, copy.deepcopy(b)))[0] for b in batches
             ).backward()
     assert graphed.extract_feat.graphs.recording
-    for (key, p), q in zip(graphed.named_parameters(), eager.parameters(), strict=True):
-        assert (p.grad - q.grad).norm() <= 0.01 * q.grad.norm() + 1e-4, key
+    for (name, p), q in zip(graphed.named_parameters(), eager.parameters(), strict=True):
+        assert (p.grad - q.grad).norm() <= 0.01 * q.grad.norm() + 1e-4, name
     torch.testing.assert_close(graphed.state_dict(), eager.state_dict())
     with torch.no_grad():
         for _ in range(9):

@@ -22,8 +22,8 @@ from morcnn.models.feature_maps import FeatureMaps, side_maps
 
 _MOST_PIXELS = 1 << 22
 """Per batch. Beyond this the GPU is kept busy anyway, and a graph would only hold memory."""
-_RECORDED_TIMM = "mobilenetv4_conv", "resnet"
-"""Others of timm's networks may wait for the host, as SyncBN does for other GPUs. A graph cannot."""
+_NOT_RECORDED = TimmBackbone, nn.SyncBatchNorm
+"""They may wait for the host or for other GPUs, which a graph cannot."""
 _PATIENCE = (3, 200)
 """Calls with one shape before it is recorded: at first, and at most once shapes have changed."""
 
@@ -125,8 +125,7 @@ def recorded_state(parts: Sequence[nn.Module]) -> list[object]:
             raise Unsupported(reason)
         if own.get("with_cp"):
             raise Unsupported(f"{type(layer).__name__} has with_cp=True")
-        unknown_timm = isinstance(layer, TimmBackbone) and not layer.name.startswith(_RECORDED_TIMM)
-        if unknown_timm or isinstance(layer, nn.SyncBatchNorm):
+        if isinstance(layer, _NOT_RECORDED):
             raise Unsupported(f"it has a {type(layer).__name__}")
         state += id(layer), own["training"]
         for p in own["_parameters"].values():
