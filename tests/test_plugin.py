@@ -124,9 +124,7 @@ def test_own_data_from_check_to_fine_tune(scenes, trained, tmp_path, capsys):
     config = example("own-data.md", "my_data.py", tmp_path)
     write(
         config,
-        config.read_text()
-        .replace("swift-s_own-pairs", "morcnn_tiny_own")
-        .replace("bus", "coach"),
+        config.read_text().replace("swift-s_own-pairs", "morcnn_tiny_own").replace("bus", "coach"),
     )
     words = config, "--data-root", tmp_path
     write(tmp_path / "labels" / "orphan.txt", "")

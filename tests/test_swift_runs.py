@@ -1,6 +1,8 @@
-"""The swift recipe from files to weights, and the weights that are shipped."""
+"""The swift recipe from files to weights, and the benchmark that measures it."""
 
+import json
 import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +10,8 @@ from helpers import run, write, write_noise
 from mmengine.hooks import Hook
 from test_survival import AtStep, on_cpu, weights_in
 
+from benchmarks.peer import ours, report
+from benchmarks.peer.clock import Clock
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import train
 from morcnn.errors import Interrupted
@@ -32,6 +36,7 @@ def config(name, root, folder, options=(), **dataset):
         "randomness.seed": 0,
         "train_cfg": {"max_epochs": 2, "val_interval": 1},
         "train_dataloader.batch_size": 2,
+        "train_dataloader.num_workers": 0,
         "train_dataloader.dataset.pipeline.2.scale": (64, 64),
         "val_dataloader.dataset.pipeline.1.scale": (64, 64),
         "test_dataloader.dataset.pipeline.1.scale": (64, 64),
@@ -71,6 +76,36 @@ def test_only_a_validation_split_of_its_own_chooses_the_weights(ids, pairs, tmp_
 def test_without_a_validation_folder_the_last_weights_are_saved(pairs, tmp_path):
     cfg = config("swift-n_own", pairs, tmp_path, {"val_dataloader.dataset.images": "absent"})
     torch.testing.assert_close(weights_in(train(cfg)), weights_in(tmp_path / "epoch_2.pth"))
+
+
+def test_own_images_keep_their_up():
+    for name in "swift-s_own", "swift-s_own-pairs":
+        loader = load_config(name).train_dataloader
+        turns = [step for step in loader.dataset.pipeline if "Random" in step.type]
+        assert [step.direction for step in turns] == [
+            "horizontal"
+        ] and "rotate" not in loader.collate_fn
+
+
+def test_the_benchmark_fits_the_schedule_to_its_clock(pairs, tmp_path, monkeypatch):
+    rates = []
+    monkeypatch.setattr(Clock, "progress", property(lambda clock: clock.images / 16))
+    monkeypatch.setattr(
+        ours._ScheduleByClock,
+        "before_train_iter",
+        lambda _, runner, **__: rates.append(runner.optim_wrapper.get_lr()["lr"][0]),
+    )
+    clock = Clock(80, tmp_path, ours.SUFFIX)
+    options = {"train_cfg": {"max_epochs": 1000}}
+    ours.train(config("swift-n_own", pairs, tmp_path, options), "swift-n", clock, 0)
+    assert [seconds for seconds, path in clock.kept if path.exists()] == [10, 20, 40, 60, 80]
+    assert len(rates) == 8 and rates[4] == pytest.approx(1e-3, rel=0.1)
+
+
+def test_the_docs_show_the_benchmarks_results():
+    root = Path(__file__).parents[1]
+    table = report.table(json.loads((root / "benchmarks/results/peer.json").read_text())["runs"])
+    assert table in (root / "docs/accuracy.md").read_text()
 
 
 def test_check_data_draws_mosaics(pairs, tmp_path):

@@ -69,8 +69,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("work_dirs/peer"), metavar="DIR")
     args = parser.parse_args()
 
+    args.out = args.out.absolute() / f"{args.minutes:g}min-{'test' if args.test else 'val'}"
     runs = [
-        Run(name, vars(args)[name], contender, args.out.absolute() / name / contender)
+        Run(name, vars(args)[name], contender, args.out / name / contender)
         for name in report.TITLES
         for contender in args.contenders
         if vars(args)[name]

@@ -56,6 +56,10 @@ def _write_dataset(split: Split, folder: Path) -> Path:
 class _Trainer(OBBTrainer):
     """Like ours, it spends no time on validation or checkpoints."""
 
+    def build_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        """Its own choice for under 10,000 steps. Given a time, it would choose as for 100 epochs."""
+        return super().build_optimizer(*args, **kwargs | {"iterations": 0})
+
     def validate(self) -> tuple[dict[str, float], None]:
         return {}, None
 
