@@ -89,7 +89,7 @@ def test_own_images_keep_their_up():
 
 def test_the_benchmark_fits_the_schedule_to_its_clock(pairs, tmp_path, monkeypatch):
     rates = []
-    monkeypatch.setattr(Clock, "progress", property(lambda clock: clock.images / 16))
+    monkeypatch.setattr(Clock, "progress", property(lambda _: len(rates) / 8))
     monkeypatch.setattr(
         ours._ScheduleByClock,
         "before_train_iter",

@@ -48,7 +48,7 @@ def draw(results: Sequence[Result], latency: Mapping[str, Any], path: Path) -> N
     contenders = dict.fromkeys(result["contender"] for result in results)
     colours = {name: f"C{i}" for i, name in enumerate(contenders)}
     count = len(datasets) + bool(latency)
-    with figure(path, 3.3 * count, 3.4) as canvas:
+    with figure(path, max(3.3 * count, 6), 3.4) as canvas:
         panels = canvas.subplots(1, count, squeeze=False)[0]
         for result in results:
             panel, name = panels[datasets.index(result["dataset"])], result["contender"]
