@@ -57,10 +57,8 @@ def _ours(run: Run) -> Iterator[tuple[str, Predictor]]:
 def _peer(run: Run, shape: tuple[int, ...]) -> Iterator[tuple[str, Predictor]]:
     """Through its own ``export`` and ``predict``, at the images' own shape."""
 
-    def predict(model: YOLO, image: np.ndarray, **settings: Any) -> Detections:
-        return yolo.detections(
-            model(image, imgsz=shape, conf=LEAST_SCORE, verbose=False, **settings)[0]
-        )
+    def predict(model: YOLO, image: np.ndarray) -> Detections:
+        return yolo.detections(model(image, imgsz=shape, conf=LEAST_SCORE, verbose=False)[0])
 
     yield "torch", functools.partial(predict, YOLO(run.weights))
     for name, form in ("ONNX Runtime", "onnx"), ("OpenVINO", "openvino"):

@@ -19,6 +19,7 @@ from mmrotate.structures.bbox import RotatedBoxes
 
 from morcnn.data.geometry import cut_to_window, transform_boxes
 from morcnn.data.images import warped
+from morcnn.data.inputs.source import Window
 from morcnn.data.modalities import MODALITIES
 from morcnn.errors import ConfigError
 
@@ -29,9 +30,6 @@ _LEAST_SHOWN = 0.3
 """The share of a box that a cut must leave, for it to stay an object."""
 _LEAST_SIDE = 1.5
 """In pixels, after scaling."""
-
-Window = tuple[int, int, int, int]
-"""Left, top, right, bottom."""
 
 
 class _Picture(NamedTuple):
@@ -91,7 +89,7 @@ def mosaic_collate(
 
     Args:
         size: of each picture that the network sees: a side, or width and height. By default the
-            images' own. Where objects are small, a smaller one learns as much in less time.
+            images' own. A smaller one makes a step quicker, and cuts more of the large objects.
         mosaic: the share of pictures that are made of four images. The others are cut from one.
         mixup: the share that are then blended with another.
         zoom: the range of the factor by which each image is resized.
@@ -113,11 +111,11 @@ def mosaic_collate(
             _quarters(width, height) if np.random.random() < mosaic else [(0, 0, width, height)]
         )
         pieces = []
-        for offset, (left, top, right, bottom) in enumerate(windows):
+        for offset, (left, top, w, h) in enumerate(windows):
             source = sources[(first + offset) % len(sources)]
-            matrix = _placement(source, (right - left, bottom - top), zoom, rotate, on_object)
-            piece = _cut(source, matrix, (right - left, bottom - top))
-            canvas[top:bottom, left:right] = piece.pixels
+            matrix = _placement(source, (w, h), zoom, rotate, on_object)
+            piece = _cut(source, matrix, (w, h))
+            canvas[top : top + h, left : left + w] = piece.pixels
             for rows in piece.objects.values():
                 rows[:, :2] += left, top
             pieces.append(piece)
@@ -142,7 +140,8 @@ def mosaic_collate(
 
 def _quarters(width: int, height: int) -> list[Window]:
     x, y = (round(side * np.random.uniform(0.25, 0.75)) for side in (width, height))
-    return [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+    right, below = width - x, height - y
+    return [(0, 0, x, y), (x, 0, right, y), (0, y, x, below), (x, y, right, below)]
 
 
 def _placement(
