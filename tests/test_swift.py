@@ -8,8 +8,9 @@ import torch
 from helpers import batch, build_model, losses_of, random_boxes, shapely_iou
 
 from morcnn.errors import ConfigError
-from morcnn.models.heads.assignment import Grid, Objects, assign
+from morcnn.models.heads.assignment import Objects, assign
 from morcnn.models.heads.box_code import CODE_SIZE, UPRIGHT_SQUARE, decode, encode
+from morcnn.models.heads.grid import Grid, cell_rows
 from morcnn.ops import paired_iou
 
 SHAPES, STRIDES = [(12, 16), (6, 8), (3, 4)], (8, 16, 32)
@@ -93,6 +94,38 @@ def test_the_head_learns_a_batchs_boxes_by_heart(device):
     iou = shapely_iou(truths[0].bboxes.tensor, found.bboxes)
     assert len(found) == 3 and len(none) == 0 and iou.max(1).min() > 0.9
     assert found.labels[iou.argmax(1)].tolist() == truths[0].labels.tolist()
+
+
+def plain_vote(codes, scores, index, label):
+    boxes = decode(codes, torch.tensor(CELLS))
+    (x, y), side = boxes[index, :2], boxes[index, 2:4].prod().sqrt()
+    votes, weights = [], []
+    for other, (cx, cy, stride) in enumerate(CELLS):
+        if max(abs(cx // stride - x // stride), abs(cy // stride - y // stride)) <= 1:
+            box = boxes[other]
+            shift, growth = math.dist(box[:2], (x, y)) / side, (box[2:4].prod().sqrt() / side).log()
+            weights.append(scores[other, label] * math.exp(-(shift**2 + growth**2) / 0.3**2))
+            offset, log_side = (box[:2] - torch.tensor([x, y])) / side, growth[None]
+            votes.append(torch.cat([offset, log_side, codes[other, 3:]]))
+    mean = torch.from_numpy(np.average(votes, 0, weights))
+    return decode(mean, torch.tensor([x, y, side]))
+
+
+def test_boxes_are_voted_on_by_their_like_neighbours_in_their_own_image(device):
+    head = build_model("swift-n_hituav").bbox_head.to(device)
+    logits = [torch.randn(2, 4, *shape) for shape in SHAPES]
+    start = torch.tensor(UPRIGHT_SQUARE)[:, None, None]
+    codes = [start + 0.3 * torch.randn(2, CODE_SIZE, *shape) for shape in SHAPES]
+    moved = [x.to(device) for x in logits], [x.to(device) for x in codes]
+    boxes = head.candidates(*moved, 30)[0][1].cpu()
+    scores, rows = cell_rows(logits)[1].sigmoid(), cell_rows(codes)[1]
+    best = scores.flatten().topk(30).indices.tolist()
+    expected = torch.stack([plain_vote(rows, scores, *divmod(i, 4)) for i in best])
+    assert paired_iou(boxes, expected).min() > 0.999
+    head.test_cfg.vote_width = 0
+    unvoted = head.candidates(*moved, 30)[0][1].cpu()
+    alone = decode(rows, torch.tensor(CELLS))[[i // 4 for i in best]]
+    assert paired_iou(unvoted, alone).min() > 0.999 > paired_iou(unvoted, boxes).median()
 
 
 def test_a_batch_without_objects_only_lowers_scores(device):

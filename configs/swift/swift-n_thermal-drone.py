@@ -1,6 +1,7 @@
 # How the shipped weights `thermal-drone` were trained: see docs/thermal-drone.md.
 _base_ = "swift-n_hituav.py"
 
+model = dict(test_cfg=dict(vote_width=0))
 randomness = dict(seed=0)
 train_cfg = dict(max_epochs=34, val_interval=34)
 train_dataloader = dict(

@@ -15,5 +15,7 @@ model = dict(
         act_cfg=dict(type="ReLU"),
     ),
     bbox_head=dict(type="SwiftHead", num_classes=1, in_channels=width),
-    test_cfg=dict(nms_pre=3000, score_thr=0.01, nms=dict(iou_threshold=0.5), max_per_img=1000),
+    test_cfg=dict(
+        nms_pre=3000, score_thr=0.01, nms=dict(iou_threshold=0.5), max_per_img=1000, vote_width=0.3
+    ),
 )

@@ -6,48 +6,17 @@ objects and not the image's area, and no step waits for a GPU.
 Shapes: G objects in the whole batch, N cells in an image, K cells for each object.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from morcnn.models.heads.box_code import decode
+from morcnn.models.heads.grid import Grid
 from morcnn.ops import paired_iou
-from morcnn.ops.device import constant
 
 _WINDOW = 5
 """Cells a side, on every level."""
-
-
-class Grid:
-    """The cells of a pyramid, level after level and row after row."""
-
-    def __init__(
-        self, shapes: Sequence[Sequence[int]], strides: Sequence[int], device: torch.device
-    ):
-        self.finest_stride, self.size, levels = min(strides), 0, []
-        for (rows, columns), stride in zip(shapes, strides, strict=True):
-            levels.append((self.size, columns, rows, stride))
-            self.size += rows * columns
-        self._levels = constant(tuple(levels), device)
-
-    def cells(self, index: Tensor) -> Tensor:
-        """(...) -> (..., 3), as ``(x, y, stride)``."""
-        level = (index[..., None] >= self._levels[1:, 0]).sum(-1)
-        first, columns, _, stride = self._levels[level].unbind(-1)
-        column, row = (index - first) % columns, (index - first) // columns
-        return torch.stack([(column + 0.5) * stride, (row + 0.5) * stride, stride.float()], -1)
-
-    def around(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """(G, 2) -> the indices of each point's windows, (G, K), and which of them lie on the map."""
-        first, columns, rows, stride = self._levels.T[:, :, None, None]
-        steps = torch.arange(_WINDOW, device=points.device) - _WINDOW // 2
-        x, y = points.T[:, :, None, None, None]
-        column = (x / stride).floor().long() + steps
-        row = (y / stride).floor().long() + steps[:, None]
-        on_map = (column >= 0) & (column < columns) & (row >= 0) & (row < rows)
-        return ((first + row * columns + column) * on_map).flatten(1), on_map.flatten(1)
 
 
 class Objects(NamedTuple):
@@ -86,7 +55,7 @@ def assign(
 
     ``logits`` and ``codes`` have a row for each of the batch's cells.
     """
-    index, on_map = grid.around(objects.boxes[:, :2])
+    index, on_map = grid.around(objects.boxes[:, :2], _WINDOW)
     cells, places = grid.cells(index), index + grid.size * objects.images[:, None]
     usable = on_map & _inside(cells, objects.boxes[:, None], grid.finest_stride)
     iou = iou_with_own(decode(codes[places], cells), objects.boxes).clamp(min=0.01) * usable

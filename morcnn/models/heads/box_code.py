@@ -7,7 +7,7 @@ blurs every jump into a loose box. The code has none:
 - elongation: ``log(w / h)`` times the unit vector at twice the angle (2). It vanishes for a square;
 - heading: the unit vector at four times the angle (2), which a square still has.
 
-A cell is ``(x, y, stride)``. Both functions take any leading dimensions.
+A cell is ``(x, y, stride)``. The functions take any leading dimensions.
 """
 
 import torch
@@ -16,6 +16,8 @@ from torch import Tensor
 CODE_SIZE = 7
 UPRIGHT_SQUARE = (0.0, 0.0, 1.0, 0.0, 0.0, 1.0, 0.0)
 """On its cell, and 2.7 strides wide."""
+PIXEL = (0.0, 0.0, 1.0)
+"""A cell at the origin, with stride 1."""
 _MOST_LOG_SIDE = 8.0
 
 
@@ -39,6 +41,13 @@ def decode(codes: Tensor, cells: Tensor) -> Tensor:
     log_sides = torch.cat([log_side + half_ratio, log_side - half_ratio], -1)
     sides = log_sides.clamp(-_MOST_LOG_SIDE, _MOST_LOG_SIDE).exp()
     return torch.cat([place + offset * stride, sides * stride, angle], -1)
+
+
+def in_pixels(codes: Tensor, cells: Tensor) -> Tensor:
+    """The same boxes' codes for the cell ``PIXEL``, so that any two can be compared or averaged."""
+    offset, log_side, shape = codes.split([2, 1, 4], -1)
+    place, stride = cells.split([2, 1], -1)
+    return torch.cat([place + offset * stride, log_side + stride.log(), shape], -1)
 
 
 def _unit_vector(angle: Tensor) -> Tensor:

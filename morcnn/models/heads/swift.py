@@ -13,9 +13,12 @@ from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 from morcnn.errors import ConfigError
-from morcnn.models.heads.assignment import Grid, Objects, assign, iou_with_own
-from morcnn.models.heads.box_code import CODE_SIZE, UPRIGHT_SQUARE, decode, encode
+from morcnn.models.heads.assignment import Objects, assign, iou_with_own
+from morcnn.models.heads.box_code import CODE_SIZE, PIXEL, UPRIGHT_SQUARE, decode, encode, in_pixels
+from morcnn.models.heads.grid import Grid, cell_rows
+from morcnn.models.heads.voting import vote
 from morcnn.ops.boxes import to_le90
+from morcnn.ops.device import constant
 from morcnn.ops.nms import survivors
 
 _FIRST_SCORE = 0.002
@@ -41,11 +44,6 @@ class _Tower(nn.Module):
         return x
 
 
-def _rows(maps: Sequence[Tensor]) -> Tensor:
-    """Each level's (B, C, H, W) -> (B, N, C)."""
-    return torch.cat([x.permute(0, 2, 3, 1).flatten(1, 2) for x in maps], 1).float()
-
-
 @MODELS.register_module()
 class SwiftHead(BaseDenseHead):
     """Every cell gives a box and, for each class, a score that estimates the box's IoU.
@@ -55,7 +53,8 @@ class SwiftHead(BaseDenseHead):
         depth: convolutions in each of the two towers.
         cells_per_object, iou_power: of the assignment.
         iou_weight, code_weight: of the two losses on boxes; the one on scores has weight 1.
-        test_cfg: ``nms_pre``, ``score_thr``, ``nms.iou_threshold`` and ``max_per_img``.
+        test_cfg: ``nms_pre``, ``score_thr``, ``nms.iou_threshold`` and ``max_per_img``; and
+            ``vote_width``, without which boxes are not averaged.
     """
 
     def __init__(
@@ -107,7 +106,7 @@ class SwiftHead(BaseDenseHead):
         batch_gt_instances: Sequence[InstanceData],
         *_: Any,
     ) -> dict[str, Tensor]:
-        logits, codes = _rows(logit_maps).flatten(0, 1), _rows(code_maps).flatten(0, 1)
+        logits, codes = cell_rows(logit_maps).flatten(0, 1), cell_rows(code_maps).flatten(0, 1)
         grid, objects = self._grid(code_maps), _joined(batch_gt_instances)
         places, quality = assign(
             logits, codes, grid, objects, self.cells_per_object, self.iou_power
@@ -132,12 +131,20 @@ class SwiftHead(BaseDenseHead):
     def candidates(
         self, logit_maps: Sequence[Tensor], code_maps: Sequence[Tensor], most: int
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Each image's boxes, scores and labels before NMS, best first."""
-        logits = _rows(logit_maps).flatten(1)
-        logits, best = logits.topk(min(most, logits.shape[1]) if most > 0 else logits.shape[1])
+        """Each image's ``most`` best boxes, scores and labels before NMS, best first."""
+        logits, grid, device = cell_rows(logit_maps), self._grid(code_maps), code_maps[0].device
+        codes = in_pixels(cell_rows(code_maps), grid.cells(torch.arange(grid.size, device=device)))
+        best_logits, best = logits.flatten(1).topk(min(most, logits[0].numel()))
         index, labels = best // self.num_classes, best % self.num_classes
-        codes = _rows(code_maps).gather(1, index[..., None].expand(-1, -1, CODE_SIZE))
-        return to_le90(decode(codes, self._grid(code_maps).cells(index))), logits.sigmoid(), labels
+        width = self.test_cfg.get("vote_width")
+        chosen = [
+            vote(codes[i], logits[i].sigmoid(), grid, index[i], labels[i], width)
+            if width
+            else codes[i][index[i]]
+            for i in range(len(codes))
+        ]
+        boxes = decode(torch.stack(chosen), constant(PIXEL, device))
+        return to_le90(boxes), best_logits.sigmoid(), labels
 
     def predict_by_feat(
         self,
@@ -149,7 +156,9 @@ class SwiftHead(BaseDenseHead):
         if rescale:
             raise ConfigError("SwiftHead needs the detector TwoStreamSingleStageDetector.")
         cfg = self.test_cfg
-        boxes, scores, labels = self.candidates(logit_maps, code_maps, cfg.nms_pre)
+        likely = int((cell_rows(logit_maps).sigmoid() > cfg.score_thr).sum((1, 2)).max())
+        most = min(likely, cfg.nms_pre) if cfg.nms_pre > 0 else likely
+        boxes, scores, labels = self.candidates(logit_maps, code_maps, most)
         kept = survivors(boxes, labels, scores > cfg.score_thr, cfg.nms.iou_threshold)
         if cfg.max_per_img > 0:
             kept &= kept.cumsum(1) <= cfg.max_per_img
@@ -161,9 +170,10 @@ class SwiftHead(BaseDenseHead):
 
 def _check_test_cfg(cfg: Mapping[str, Any]) -> None:
     given = {*cfg, *(f"nms.{key}" for key in cfg.get("nms", ()))} - {"nms", "_scope_"}
-    if given != set(_TEST_KEYS):
+    if given - {"vote_width"} != set(_TEST_KEYS):
         raise ConfigError(
-            f"SwiftHead's test_cfg takes {', '.join(_TEST_KEYS)}; it has {sorted(given)}."
+            f"SwiftHead's test_cfg takes {', '.join(_TEST_KEYS)} and, if you like, vote_width; "
+            f"it has {sorted(given)}."
         )
 
 
