@@ -18,7 +18,8 @@ from morcnn.data.images import write_image
 from morcnn.data.inputs.reader import open_source
 from morcnn.data.transforms.cmlf import chosen_labels
 from morcnn.engine.config import build_dataset, load_config
-from morcnn.evaluation.average_precision import Detections, Matches
+from morcnn.evaluation.average_precision import Matches
+from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.report import make_report
 from morcnn.inference.detector import Detector
 from morcnn.inference.jobs import Job

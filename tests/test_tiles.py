@@ -19,7 +19,7 @@ from morcnn.data.geometry import box_corners
 from morcnn.data.tiles import Tile, tile_origins
 from morcnn.engine.config import load_config
 from morcnn.errors import ConfigError, DataError
-from morcnn.evaluation.average_precision import Detections
+from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.merging import merge_detections
 from morcnn.ops import rotated_nms
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks.ablations.scenes import Scene
 from morcnn.data.labels import Labels
-from morcnn.evaluation.average_precision import Detections, Matches
+from morcnn.evaluation.average_precision import Matches
+from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.report import make_report
 from morcnn.inference.detector import Detector
 

@@ -11,7 +11,8 @@ from morcnn.data.inputs.scene import open_scene
 from morcnn.data.transforms.cmlf import chosen_labels
 from morcnn.engine.config import build_dataset
 from morcnn.engine.splits import separate_splits
-from morcnn.evaluation.average_precision import Detections, Matches
+from morcnn.evaluation.average_precision import Matches
+from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.report import make_report
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2).tolist()

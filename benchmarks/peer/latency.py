@@ -19,7 +19,7 @@ from benchmarks.peer.run import Run
 from benchmarks.timing import interleaved
 from morcnn import Detector
 from morcnn.data.images import resized
-from morcnn.evaluation.average_precision import Detections
+from morcnn.evaluation.detections import Detections
 from morcnn.export.onnx_model import export_onnx
 from morcnn.inference.loading import load_model
 from morcnn.system.parallel import core_count

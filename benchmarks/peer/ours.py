@@ -11,7 +11,7 @@ from benchmarks.peer.clock import Clock
 from benchmarks.peer.data import Split
 from morcnn import Detector
 from morcnn.engine import runs
-from morcnn.evaluation.average_precision import Detections
+from morcnn.evaluation.detections import Detections
 from morcnn.weights.writing import save_weights
 
 SUFFIX = ".safetensors"

@@ -17,7 +17,7 @@ from benchmarks.peer.data import Split
 from morcnn.data.geometry import box_corners
 from morcnn.engine.config import nested_dicts
 from morcnn.engine.inputs import network_scale
-from morcnn.evaluation.average_precision import Detections
+from morcnn.evaluation.detections import Detections
 from morcnn.fast.precision import has_native_bfloat16
 
 SUFFIX = ".pt"

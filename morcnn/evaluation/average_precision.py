@@ -1,26 +1,16 @@
 """VOC average precision on exact rotated IoU."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from morcnn.data.labels import Labels
+from morcnn.evaluation.detections import Detections
 from morcnn.ops.iou import paired_iou
 
 PROTOCOLS = {"11points": "VOC07 11-point", "area": "all-point"}
 _PAIRS_AT_ONCE = 1 << 18
-
-
-class Detections(NamedTuple):
-    boxes: np.ndarray
-    """(N, 5)."""
-    scores: np.ndarray
-    labels: np.ndarray
-
-    def select(self, which: np.ndarray) -> "Detections":
-        return Detections(self.boxes[which], self.scores[which], self.labels[which])
 
 
 def _overlaps(

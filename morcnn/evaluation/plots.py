@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from morcnn.data.images import write_image
-from morcnn.evaluation.average_precision import Detections, Matches
+from morcnn.evaluation.average_precision import Matches
+from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.drawing import draw_source
 from morcnn.evaluation.figures import figure
 from morcnn.evaluation.fonts import legible

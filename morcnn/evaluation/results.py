@@ -9,7 +9,7 @@ from mmdet.structures.bbox import get_box_tensor
 
 from morcnn.data.geometry import enclosing_boxes, transform_boxes
 from morcnn.data.labels import Labels
-from morcnn.evaluation.average_precision import Detections
+from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.merging import merge_detections
 
 

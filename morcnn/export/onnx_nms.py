@@ -1,11 +1,11 @@
-"""Rotated NMS as an ONNX Loop of standard operators, with the IoU of ``morcnn.ops.overlap``."""
+"""Rotated NMS as an ONNX Loop of standard operators, with the IoU of ``morcnn.overlap``."""
 
 import onnx
 import torch
 from torch import Tensor, nn
 
 from morcnn.export.tracing import trace
-from morcnn.ops.overlap import rotated_pair_iou
+from morcnn.ops.iou import overlap
 
 # Each turn keeps the best candidate left, and drops it and those that it suppresses.
 _GRAPH = """
@@ -49,7 +49,7 @@ nms (float[K, 5] candidate_boxes, float[K] candidate_scores, int64[K] candidate_
 
 class _IoU(nn.Module):
     def forward(self, best: Tensor, rest: Tensor) -> Tensor:
-        return rotated_pair_iou(*best.unbind(1), *rest.unbind(1))
+        return overlap.rotated_pair_iou(*best.unbind(1), *rest.unbind(1))
 
 
 def _write_out_iou(body: onnx.GraphProto) -> None:

@@ -25,7 +25,7 @@ from morcnn.data.modalities import CHANNELS, MODALITIES
 from morcnn.engine.describing import describe_by_config
 from morcnn.engine.fast_hook import prepare
 from morcnn.errors import BlankImage, ConfigError, DataError
-from morcnn.evaluation.average_precision import Detections
+from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.drawing import draw_scene
 from morcnn.evaluation.merging import merge_detections
 from morcnn.evaluation.results import image_result

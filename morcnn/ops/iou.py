@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-from morcnn.ops import overlap
 from morcnn.ops.device import kernels_for, precise
+from morcnn.overlap import written_in
+
+overlap = written_in(torch)
 
 _PAIRS_TESTED_AT_ONCE = 1 << 22
 _PAIRS_CLIPPED_AT_ONCE = 1 << 16  # keeps the temporaries in the processor's cache

@@ -5,8 +5,6 @@ Kernel arguments are unannotated because Triton reads annotations as device type
 are not specialised, so that nothing is compiled again as they change from image to image.
 """
 
-from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import torch
@@ -14,21 +12,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from morcnn.ops import overlap
+from morcnn.overlap import written_in
 
-_scope: dict[str, Any] = {"xp": tl, "Tensor": tl.tensor, "__name__": overlap.__name__}
-
-
-def _compile(function: Callable[..., Tensor]) -> Any:
-    """Compile one of ``overlap``'s functions, with Triton's names in place of torch's."""
-    _scope[function.__name__] = triton.jit(FunctionType(function.__code__, _scope))
-    return _scope[function.__name__]
-
-
-_compile(overlap.share)
-_compile(overlap.edge_area)
-_rotated_pair_iou = _compile(overlap.rotated_pair_iou)
-_horizontal_pair_iou = _compile(overlap.horizontal_pair_iou)
+_overlap = written_in(tl, triton.jit)
+_rotated_pair_iou, _horizontal_pair_iou = _overlap.rotated_pair_iou, _overlap.horizontal_pair_iou
 
 
 @triton.jit

@@ -4,20 +4,26 @@ Clamp every point of box a's outline into box b. The clamped outline encloses ex
 intersection, so Green's theorem gives its area edge by edge. Nothing is sorted, and no crossing
 point has to be accepted or rejected, so shared edges and corners are as exact as any other input.
 
-``triton_kernels`` compiles these same functions with ``xp`` bound to ``triton.language``:
-keep to the names that both have.
+These functions take NumPy's arrays. :func:`written_in` gives the same for torch and for Triton:
+keep to the names that all three have.
 """
 
-import torch as xp
-from torch import Tensor
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+Array = Any
+xp = SimpleNamespace(**vars(np), clamp=np.clip)
 
 
-def share(part: Tensor, whole: Tensor) -> Tensor:
+def share(part: Array, whole: Array) -> Array:
     """``part / whole`` within [0, 1]; any such value will do where ``whole`` vanishes."""
     return xp.clamp(part / xp.where(xp.abs(whole) < 1e-15, 1.0, whole), 0.0, 1.0)
 
 
-def edge_area(x0: Tensor, y0: Tensor, x1: Tensor, y1: Tensor, rx: Tensor, ry: Tensor) -> Tensor:
+def edge_area(x0: Array, y0: Array, x1: Array, y1: Array, rx: Array, ry: Array) -> Array:
     """The integral of x dy along an edge that is clamped to ``|x| <= rx`` and ``|y| <= ry``."""
     ya = xp.clamp(y0, -ry, ry)
     yb = xp.clamp(y1, -ry, ry)
@@ -31,9 +37,9 @@ def edge_area(x0: Tensor, y0: Tensor, x1: Tensor, y1: Tensor, rx: Tensor, ry: Te
 
 
 def rotated_pair_iou(
-    ax: Tensor, ay: Tensor, aw: Tensor, ah: Tensor, at: Tensor,
-    bx: Tensor, by: Tensor, bw: Tensor, bh: Tensor, bt: Tensor,
-) -> Tensor:  # fmt: skip
+    ax: Array, ay: Array, aw: Array, ah: Array, at: Array,
+    bx: Array, by: Array, bw: Array, bh: Array, bt: Array,
+) -> Array:  # fmt: skip
     # In b's frame, a has its centre at (x, y) and its corners at ±p and ±q from there.
     x = (ax - bx) * xp.cos(bt) + (ay - by) * xp.sin(bt)
     y = (ay - by) * xp.cos(bt) - (ax - bx) * xp.sin(bt)
@@ -53,10 +59,18 @@ def rotated_pair_iou(
 
 
 def horizontal_pair_iou(
-    ax1: Tensor, ay1: Tensor, ax2: Tensor, ay2: Tensor,
-    bx1: Tensor, by1: Tensor, bx2: Tensor, by2: Tensor,
-) -> Tensor:  # fmt: skip
+    ax1: Array, ay1: Array, ax2: Array, ay2: Array,
+    bx1: Array, by1: Array, bx2: Array, by2: Array,
+) -> Array:  # fmt: skip
     w = xp.clamp(xp.minimum(ax2, bx2) - xp.maximum(ax1, bx1), 0.0, 1e18)
     h = xp.clamp(xp.minimum(ay2, by2) - xp.maximum(ay1, by1), 0.0, 1e18)
     area = w * h
     return area / xp.clamp((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - area, 1e-6, 1e36)
+
+
+def written_in(library: Any, compile: Callable[[Any], Any] = lambda plain: plain) -> Any:
+    """The functions above, with ``library`` in the place of NumPy."""
+    scope = {"xp": library, "Array": library.tensor, "__name__": __name__}
+    for function in share, edge_area, rotated_pair_iou, horizontal_pair_iou:
+        scope[function.__name__] = compile(FunctionType(function.__code__, scope))
+    return SimpleNamespace(**scope)
