@@ -9,6 +9,8 @@ setup: .venv/installed
 .venv/installed: pyproject.toml requirements.txt setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"
+	@# mmcv brings the OpenCV that needs libGL. Both builds share a folder, and the last one stays.
+	$(BIN)/pip install --force-reinstall --no-deps $$($(BIN)/pip freeze | grep ^opencv-python-headless=)
 	touch $@
 
 demo: setup
@@ -20,4 +22,4 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 test: setup lint
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from benchmarks.models import MOON, MORCNN, our_model
 from benchmarks.timing import Row, interleaved, rows_of
@@ -34,15 +33,12 @@ def predicting(folder: Path) -> Iterator[Row]:
         )
         detector = Detector(weights, device="cpu", precision="float32")
         width, height = export_onnx(*load_model(weights), exported, None, 0.25)
-        session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
-        feed = {
-            own.name: rng.integers(256, size=own.shape).astype(np.float32)
-            for own in session.get_inputs()
-        }
-        images = [x[0].astype(np.uint8) for x in feed.values()]
+        images = [
+            rng.integers(256, size=(height, width, 3), dtype=np.uint8) for _ in detector.modalities
+        ]
         calls = {
             "Detector": partial(detector, *images),
-            "ONNX Runtime": partial(session.run, None, feed),
+            "ONNX Runtime": partial(Detector(exported), *images),
         }
         yield from rows_of(
             f"{method} on arrays, {width}x{height}", interleaved(calls, 3, warm_up=1)

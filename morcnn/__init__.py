@@ -1,10 +1,12 @@
 """Oriented object detection in paired aerial images, as a plugin for MMRotate 1.x.
 
-Importing this package registers its modules with ``mmrotate.registry``.
+Importing this package registers its modules with ``mmrotate.registry``. Where MMRotate is not
+installed, ``Detector`` still runs ONNX files.
 """
 
 import importlib
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -102,5 +104,5 @@ def _started_as_command() -> bool:
 
 
 finder.install()
-if not _started_as_command():
+if find_spec("mmrotate") and not _started_as_command():
     register()

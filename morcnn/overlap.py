@@ -70,7 +70,7 @@ def horizontal_pair_iou(
 
 def written_in(library: Any, compile: Callable[[Any], Any] = lambda plain: plain) -> Any:
     """The functions above, with ``library`` in the place of NumPy."""
-    scope = {"xp": library, "Array": library.tensor, "__name__": __name__}
+    scope = globals() | {"xp": library, "Array": library.tensor}
     for function in share, edge_area, rotated_pair_iou, horizontal_pair_iou:
         scope[function.__name__] = compile(FunctionType(function.__code__, scope))
     return SimpleNamespace(**scope)

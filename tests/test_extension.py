@@ -6,10 +6,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
+from helpers import write
 from torch.utils import cpp_extension
 
 from morcnn.errors import SetupError
-from morcnn.extension import build, finder, toolchain
+from morcnn.extension import build, cuda, finder, toolchain
 
 
 def test_every_source_is_in_one_unit_and_families_are_apart():
@@ -66,13 +68,30 @@ def test_a_working_extension_is_left_alone_and_a_broken_one_passed_over(tmp_path
     assert broken.read_text() == "for another torch"
 
 
+def test_the_compiler_is_the_systems_if_it_suits_and_else_the_wheels(tmp_path, monkeypatch):
+    def toolkit(folder, version):
+        write(folder / "bin/nvcc", f"#!/bin/sh\necho release {version}, V0\n").chmod(0o755)
+        return folder
+
+    monkeypatch.delenv("CUDA_HOME", raising=False)
+    monkeypatch.setattr(torch.version, "cuda", "99.1")
+    monkeypatch.setattr(cpp_extension, "CUDA_HOME", str(toolkit(tmp_path / "old", "98.0")))
+    with pytest.raises(SetupError, match="pip install 'cuda-toolkit"):
+        cuda.find_toolkit()
+    wheels = toolkit(tmp_path / "site/nvidia/cu99", "99.1")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    assert cuda.find_toolkit() == (wheels, True)
+    monkeypatch.setattr(cpp_extension, "CUDA_HOME", str(toolkit(tmp_path / "new", "99.4")))
+    assert cuda.find_toolkit() == (tmp_path / "new", False)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path / "old"))
+    with pytest.raises(SetupError, match="Unset it"):
+        cuda.find_toolkit()
+
+
 def test_each_missing_tool_has_its_remedy(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(SetupError, match=r"apt install g\+\+"):
         toolchain.check_compiler()
-    monkeypatch.setattr(cpp_extension, "CUDA_HOME", None)
-    with pytest.raises(SetupError, match="CUDA_HOME"):
-        toolchain.check_cuda_toolkit()
 
     def without_libgl(name, *_):
         raise ImportError("libGL.so.1: cannot open shared object file")

@@ -54,7 +54,7 @@ def under_faster_rcnn(cfg):
     cfg, widths = copy.deepcopy(cfg), list(cfg.backbone.widths)
     cfg.type, cfg.roi_head.stream_channels = "mmdet.FasterRCNN", widths
     cfg.neck = [{**part, "in_channels": widths} for part in (cfg.pop("fusion"), cfg.neck)]
-    del cfg["precision"]
+    del cfg["precision"], cfg.test_cfg.rpn["least_objectness"]
     return cfg
 
 
@@ -200,6 +200,7 @@ def proposal_changes(key):
     changes = {
         "nms_pre": [5, -1],
         "nms_pre_total": 20,
+        "least_objectness": [0.5, 1],
         "max_per_img": 7,
         "min_bbox_size": [20, -1],
         "nms.iou_threshold": 0.3,

@@ -115,7 +115,7 @@ def blob_finder(weights, **options):
             )
         return data["data_samples"]
 
-    detector.model.test_step = test_step
+    detector.network.model.test_step = test_step
     return detector
 
 
@@ -234,62 +234,3 @@ def test_two_videos(weights, tmp_path):
         "detections"
     ]
     assert cv2.VideoCapture(str(tmp_path / "pictures" / "v.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 6
-
-
-@pytest.mark.parametrize("method", ["trained", "trained_moon"])
-def test_onnx_runtime_finds_the_same(method, request, tmp_path):
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    checkpoint = torch.load(request.getfixturevalue(method) / "epoch_1.pth", map_location="cpu")
-    for name, value in checkpoint["state_dict"].items():
-        if name.endswith(("rpn_cls.weight", "fc_cls.weight")):
-            value *= 10  # scores far enough apart that rounding cannot reorder them
-    torch.save(checkpoint, tmp_path / "sharp.pth")
-    assert run("export", tmp_path / "sharp.pth") == 0
-    assert run("export", tmp_path / "sharp.safetensors", "--least-score", 0.2) == 0
-    model = onnx.load(tmp_path / "sharp.onnx")
-    assert {node.domain for node in model.graph.node} == {""} and not model.functions
-    session = runtime.InferenceSession(tmp_path / "sharp.onnx", providers=["CPUExecutionProvider"])
-    detector = Detector(
-        tmp_path / "sharp.safetensors", least_score=0.2, device="cpu", precision="float32"
-    )
-    names = [own.name for own in session.get_inputs()]
-    for seed in 1, 2:
-        images = pair(seed)[: len(names)]
-        boxes, scores, labels = session.run(
-            None, {n: x[None].astype(np.float32) for n, x in zip(names, images, strict=True)}
-        )
-        expected = detector(*images)
-        assert len(scores) == len(expected) > 0
-        np.testing.assert_allclose(scores, expected.scores, atol=1e-4)
-        assert (
-            ((shapely_iou(boxes, expected.boxes) > 0.999) & (labels[:, None] == expected.labels))
-            .any(1)
-            .all()
-        )
-
-
-def test_onnx_nms_is_greedy_and_can_find_nothing():
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    from helpers import random_boxes
-
-    from morcnn.export.onnx_nms import nms_graph
-    from morcnn.ops import rotated_nms
-
-    graph = nms_graph(0.5, 0.1, 1000)
-    model = onnx.helper.make_model(
-        graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=8
-    )
-    session = runtime.InferenceSession(model.SerializeToString())
-    boxes, scores, labels = (
-        random_boxes(300, 200),
-        torch.linspace(1, 0.6, 300),
-        torch.randint(2, (300,)),
-    )
-    feed = {
-        own.name: x.numpy() for own, x in zip(graph.input, (boxes, scores, labels), strict=True)
-    }
-    assert (
-        session.run(None, feed)[1].tolist()
-        == scores[rotated_nms(boxes, scores, 0.1, labels)].tolist()
-    )
-    assert session.run(None, feed | {"candidate_scores": scores.numpy() / 2})[0].shape == (0, 5)

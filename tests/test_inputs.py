@@ -112,13 +112,13 @@ def save_somehow(path, image, rng):
 def watched(trained):
     """A detector, trained on frames of SIZE in a border of 100, that keeps what its network is given."""
     detector = morcnn.Detector(trained / "model.safetensors", least_score=0.9)
-    step = detector.model.test_step
+    step = detector.network.model.test_step
 
     def test_step(data):
         detector.given += [image.permute(1, 2, 0).numpy() for image in data["inputs"]]
         return step(data)
 
-    detector.model.test_step = test_step
+    detector.network.model.test_step = test_step
     return detector
 
 

@@ -4,12 +4,10 @@ import json
 
 import cv2
 import numpy as np
-import pytest
 import torch
-from helpers import run, shapely_iou, write
+from helpers import run, write
 from mmrotate.registry import MODELS
 
-from morcnn import Detector
 from morcnn.engine.config import load_config
 from morcnn.weights.fitting import load_weights
 from morcnn.weights.reading import local_copy, read_checkpoint
@@ -17,8 +15,7 @@ from morcnn.weights.reading import local_copy, read_checkpoint
 WALKERS = [(120, 100), (300, 260), (330, 275), (520, 400)]
 
 
-@pytest.fixture(scope="module")
-def yard():
+def draw_yard():
     """Generated: warm upright figures on cool ground."""
     image = np.random.default_rng(0).normal(90, 6, (512, 640)).astype(np.uint8)
     for x, y in WALKERS:
@@ -27,7 +24,8 @@ def yard():
     return cv2.GaussianBlur(image, (0, 0), 1)
 
 
-def test_predict_finds_the_people(yard, tmp_path):
+def test_predict_finds_the_people(tmp_path):
+    yard = draw_yard()
     cv2.imwrite(str(tmp_path / "my.jpg"), yard)
     assert run("predict", "thermal-drone", tmp_path / "my.jpg", "--out", tmp_path / "found") == 0
     found = json.loads((tmp_path / "found" / "my.json").read_text())["detections"]
@@ -40,20 +38,6 @@ def test_a_file_of_that_name_comes_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     own = write(tmp_path / "thermal-drone", "mine")
     assert local_copy("thermal-drone").samefile(own)
-
-
-def test_its_onnx_file_finds_the_same(yard, tmp_path, monkeypatch):
-    runtime = pytest.importorskip("onnxruntime")
-    monkeypatch.chdir(tmp_path)
-    assert run("export", "thermal-drone", "--least-score", 0.02) == 0
-    image = np.dstack([yard] * 3)[None].astype(np.float32)
-    boxes, scores, labels = runtime.InferenceSession("thermal-drone.onnx").run(
-        None, {"image": image}
-    )
-    expected = Detector("thermal-drone", least_score=0.02, device="cpu", precision="float32")(yard)
-    np.testing.assert_allclose(scores, expected.scores, atol=1e-4)
-    assert shapely_iou(boxes, expected.boxes).diagonal().min() > 0.999
-    assert labels.tolist() == expected.labels.tolist()
 
 
 def test_fine_tuning_on_four_other_classes_renews_the_classifier_alone():

@@ -172,6 +172,8 @@ def test_the_documented_retinanet_takes_its_classes_from_the_data(scenes, tmp_pa
     assert run("train", tmp_path / "c.py", "--data-root", scenes, "--work-dir", tmp_path) == 0
     detector = Detector(tmp_path / "model.safetensors", least_score=0.001)
     result = detector(*np.random.randint(256, size=(2, 128, 160, 3), dtype=np.uint8))
-    assert detector.model.bbox_head.num_classes == 5 and set(result.names) <= set(detector.classes)
+    assert detector.network.model.bbox_head.num_classes == 5 and set(result.names) <= set(
+        detector.classes
+    )
     assert run("export", tmp_path / "model.safetensors") == 1
     assert "it has one stage" in capsys.readouterr().err

@@ -81,7 +81,7 @@ def test_true_offsets_fit_perfectly(trained):
     for own, scene in zip(field, scenes, strict=True):
         for (_, box), (x, y) in zip(scene.truth, scene.shifts, strict=True):
             own[:, int(box[1] // 4), int(box[0] // 4)] = torch.tensor([y / 4, x / 4] * 9)
-    level = detector.model.fusion.levels[0]
+    level = detector.network.model.fusion.levels[0]
     level.align_visible.offset.forward = lambda x: field.to(x)
     level.align_infrared.offset.forward = lambda x: 0 * field.to(x)
     assert list(offset_fit(detector, scenes).values()) == pytest.approx([1, 1], abs=1e-4)

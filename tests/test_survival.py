@@ -218,11 +218,12 @@ def test_a_truncated_file_is_a_clear_error(name, share, trained, tmp_path):
 
 @pytest.mark.parametrize(
     "path",
-    sorted([*STORED.glob("*/*.pth"), *STORED.glob("*/*.safetensors")]),
+    sorted([*STORED.glob("*/*.pth"), *STORED.glob("*/*.safetensors"), *STORED.glob("*/*.onnx")]),
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_stored_weights_still_give_their_detections(path):
-    detector = morcnn.Detector(path, least_score=0, device="cpu", precision="float32")
+    precision = "auto" if path.suffix == ".onnx" else "float32"
+    detector = morcnn.Detector(path, least_score=0, device="cpu", precision=precision)
     image = np.random.RandomState(0).randint(256, size=(64, 64, 3)).astype(np.uint8)
     expected = json.loads((path.parent / "scores.json").read_text())[path.stem]
     np.testing.assert_allclose(

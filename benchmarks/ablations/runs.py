@@ -19,7 +19,6 @@ from morcnn.data.modalities import MODALITIES
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import WEIGHTS_NAME, train
 from morcnn.inference.detector import Detector
-from morcnn.models.necks.fusion import SMFF
 from morcnn.system.files import write_json
 
 Measures = dict[str, float]
@@ -83,7 +82,7 @@ class Study:
             measures["tail"] = fmean(ap for name, ap in aps.items() if name in scenes.TAIL)
         if detector.survives_one_sensor:
             measures |= {f"{only} alone": mean_ap(held_out, only) for only in MODALITIES}
-        if task == "morcnn" and isinstance(detector.model.fusion, SMFF):
+        if task == "morcnn" and "SMFF" in str(detector.network.description["model"].get("fusion")):
             measures |= offset_fit(detector, held_out[:100])
         if variant.displaced and self.split == "test":
             for pixels in DISPLACEMENTS:

@@ -45,16 +45,18 @@ def _train_together(runs: Sequence[Run], args: argparse.Namespace) -> None:
 
 def _report(runs: Sequence[Run], args: argparse.Namespace) -> None:
     results = [json.loads((run.folder / RESULT_NAME).read_bytes()) for run in runs]
+    record = args.record or args.out / "peer.json"
+    earlier = json.loads(record.read_bytes()) if args.record and record.exists() else {}
+    results, times = report.merged(earlier.get("runs", []), results), earlier.get("latency", {})
     print(report.table(results), flush=True)
-    times = {}
     if not args.no_latency and (timed := [r for r in runs if r.dataset == report.LATENCY_DATASET]):
         from benchmarks.peer import latency  # it loads every runtime
 
         tune_process()
         times = latency.measure(timed)
-    write_json(args.out / "peer.json", {"runs": results, "latency": times})
+    write_json(record, {"runs": results, "latency": times})
     report.draw(results, times, args.out / "peer.png")
-    print(f"The figure and every number are in {args.out}")
+    print(f"The figure is in {args.out}, and every number in {record}")
 
 
 def main() -> None:
@@ -67,6 +69,9 @@ def main() -> None:
     parser.add_argument("--test", action="store_true", help="score the test splits too")
     parser.add_argument("--no-latency", action="store_true", help="do not time prediction")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/peer"), metavar="DIR")
+    parser.add_argument(
+        "--record", type=Path, metavar="FILE", help="add to these results from the same hardware"
+    )
     args = parser.parse_args()
 
     args.out = args.out.absolute() / f"{args.minutes:g}min-{'test' if args.test else 'val'}"

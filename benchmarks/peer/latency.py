@@ -5,20 +5,17 @@ import itertools
 import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnxruntime
-import openvino
 import torch
 from ultralytics import YOLO
 
+from benchmarks.exported import on_openvino
 from benchmarks.peer import yolo
 from benchmarks.peer.data import Split
 from benchmarks.peer.run import Run
 from benchmarks.timing import interleaved
 from morcnn import Detector
-from morcnn.data.images import resized
 from morcnn.evaluation.detections import Detections
 from morcnn.export.onnx_model import export_onnx
 from morcnn.inference.loading import load_model
@@ -33,25 +30,19 @@ Predictor = Callable[[np.ndarray], Detections]
 
 
 def _ours(run: Run) -> Iterator[tuple[str, Predictor]]:
-    detector = Detector(run.weights, least_score=LEAST_SCORE)
-
-    def by_torch(image: np.ndarray) -> Detections:
+    def predict(detector: Detector, image: np.ndarray) -> Detections:
         result = detector(image[..., ::-1])
         return Detections(result.boxes, result.scores, result.labels)
 
-    yield "torch", by_torch
     file = run.weights.with_suffix(".onnx")
-    size = export_onnx(*load_model(run.weights), file, None, LEAST_SCORE)
-
-    def exported(network: Callable[[dict[str, np.ndarray]], Any], image: np.ndarray) -> Detections:
-        rgb = resized(image, size)[None, ..., ::-1].astype(np.float32)
-        boxes, scores, labels = network({"image": rgb})
-        return Detections(boxes * ([image.shape[1] / size[0]] * 4 + [1]), scores, labels)
-
-    session = onnxruntime.InferenceSession(file)
-    yield "ONNX Runtime", functools.partial(exported, lambda feed: session.run(None, feed))
-    compiled = openvino.compile_model(file, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
-    yield "OpenVINO", functools.partial(exported, lambda feed: compiled(feed).to_tuple())
+    export_onnx(*load_model(run.weights), file, None, None)
+    detectors = {
+        "torch": Detector(run.weights, least_score=LEAST_SCORE),
+        "ONNX Runtime": Detector(file, least_score=LEAST_SCORE),
+        "OpenVINO": on_openvino(file, least_score=LEAST_SCORE),
+    }
+    for runtime, detector in detectors.items():
+        yield runtime, functools.partial(predict, detector)
 
 
 def _peer(run: Run, shape: tuple[int, ...]) -> Iterator[tuple[str, Predictor]]:

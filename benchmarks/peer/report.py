@@ -15,8 +15,26 @@ def _final(result: Result) -> Mapping[str, float]:
     return result["test"] or result["val"][-1]
 
 
-def _caught_up(result: Result, rivals: Sequence[Result]) -> str:
+def _contest(result: Result) -> tuple[str, int]:
+    """Runs compare only on one data set and at one length, in minutes."""
+    return result["dataset"], round(result["val"][-1]["seconds"] / 60)
+
+
+def merged(earlier: Sequence[Result], new: Sequence[Result]) -> list[Result]:
+    """A new run replaces the same contender's in the same contest."""
+    runs = {(*_contest(own), own["contender"]): own for own in (*earlier, *new)}
+    return sorted(
+        runs.values(), key=lambda own: (list(TITLES).index(own["dataset"]), _contest(own))
+    )
+
+
+def _caught_up(result: Result, results: Sequence[Result]) -> str:
     """The first mark at which it has the better peer's final validation score."""
+    rivals = [
+        own
+        for own in results
+        if _contest(own) == _contest(result) and own["contender"].startswith("yolo")
+    ]
     if not rivals or result in rivals:
         return ""
     goal = max(rival["val"][-1]["AP50:95"] for rival in rivals)
@@ -24,34 +42,32 @@ def _caught_up(result: Result, rivals: Sequence[Result]) -> str:
 
 
 def table(results: Sequence[Result]) -> str:
-    split = "test" if all(result["test"] for result in results) else "val"
     lines = [
-        f"| data | model | images seen | {split} AP50:95 | AP50 | AP75 | reaches YOLO's final |",
-        "|---" * 7 + "|",
+        "| data | minutes | model | images seen | AP50:95 | AP50 | AP75 | reaches YOLO's final |",
+        "|---" * 8 + "|",
     ]
     for result in results:
-        scores = result["test"] if split == "test" else result["val"][-1]
-        same_data = [own for own in results if own["dataset"] == result["dataset"]]
         cells = (
-            TITLES[result["dataset"]],
+            f"{TITLES[result['dataset']]} {'test' if result['test'] else 'val'}",
+            str(_contest(result)[1]),
             result["contender"],
             f"{result['images_seen']:,}",
-            *(f"{scores[key]:.1f}" for key in ("AP50:95", "AP50", "AP75")),
-            _caught_up(result, [own for own in same_data if own["contender"].startswith("yolo")]),
+            *(f"{_final(result)[key]:.1f}" for key in ("AP50:95", "AP50", "AP75")),
+            _caught_up(result, results),
         )
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
 def draw(results: Sequence[Result], latency: Mapping[str, Any], path: Path) -> None:
-    datasets = list(dict.fromkeys(result["dataset"] for result in results))
+    contests = list(dict.fromkeys(map(_contest, results)))
     contenders = dict.fromkeys(result["contender"] for result in results)
     colours = {name: f"C{i}" for i, name in enumerate(contenders)}
-    count = len(datasets) + bool(latency)
+    count = len(contests) + bool(latency)
     with figure(path, max(3.3 * count, 6), 3.4) as canvas:
         panels = canvas.subplots(1, count, squeeze=False)[0]
         for result in results:
-            panel, name = panels[datasets.index(result["dataset"])], result["contender"]
+            panel, name = panels[contests.index(_contest(result))], result["contender"]
             points = [(point["seconds"], point["AP50:95"]) for point in result["val"]]
             panel.plot(*zip(*points, strict=True), ".-", color=colours[name], label=name)
             panel.set(title=TITLES[result["dataset"]], xlabel="seconds of training")
@@ -64,5 +80,5 @@ def draw(results: Sequence[Result], latency: Mapping[str, Any], path: Path) -> N
                 title=TITLES[LATENCY_DATASET], xlabel="ms for an image", ylabel="final AP50:95"
             )
             panels[-1].set_xlim(left=0)
-        lines = {line.get_label(): line for p in panels[: len(datasets)] for line in p.get_lines()}
+        lines = {line.get_label(): line for p in panels[: len(contests)] for line in p.get_lines()}
         canvas.legend(lines.values(), lines, loc="outside lower center", ncols=6, frameon=False)

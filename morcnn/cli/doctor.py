@@ -57,21 +57,26 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from morcnn.extension.build import library_path
+    from morcnn.extension.cuda import cuda_architectures, find_toolkit
+    from morcnn.ops.device import kernels_for
 
     gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
     _say("device", ", ".join(gpus) or f"CPU, {torch.get_num_threads()} threads (no GPU found)")
     library = finder.shipped_extension() or library_path()
+    if cuda_architectures() and not library.exists():
+        _say("nvcc", find_toolkit())
     if not (library.exists() or args.build):
         _say(
             "mmcv's ops", "not built yet. First use builds them, and so does: morcnn doctor --build"
         )
         toolchain.check_compiler()
-        if gpus:
-            toolchain.check_cuda_toolkit()
         _say("compiler", "found")
         return
     importlib.import_module(finder.MODULE)
     _say("mmcv's ops", library)
     for device in ("cpu", "cuda") if gpus else ("cpu",):
         _try_ops(device)
-        _say(f"ops on {device}", "work")
+        _say(
+            f"ops on {device}",
+            f"work; ours use {kernels_for(torch.zeros(1, device=device))}'s kernels",
+        )

@@ -9,10 +9,13 @@ from pathlib import Path
 
 from morcnn.cli import options
 from morcnn.data.modalities import MODALITIES
+from morcnn.errors import ConfigError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("weights", help="model.safetensors, a checkpoint, or thermal-drone")
+    parser.add_argument(
+        "weights", help="model.safetensors, a checkpoint, model.onnx, or thermal-drone"
+    )
     parser.add_argument("visible", help="an image, a folder or a video; - if that sensor failed")
     parser.add_argument("infrared", nargs="?", help="its partner, for a two-stream model")
     parser.add_argument(
@@ -25,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--format", choices=["json", "dota", "geojson"], default="json", help="default: json"
     )
     parser.add_argument(
-        "--least-score", type=float, default=0.25, metavar="S", help="default: 0.25"
+        "--least-score", type=float, metavar="S", help="default: 0.25, or an ONNX file's own"
     )
     parser.add_argument("--no-pictures", action="store_true")
     parser.add_argument("--fusion-maps", action="store_true", help="also draw SMFF's maps")
@@ -58,7 +61,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--overlap", type=int, metavar="PX", help="default: enough for the training objects"
     )
     parser.add_argument(
-        "--device", help="cpu, cuda or a GPU's number; default: the GPU, if there is one"
+        "--device",
+        help="cpu, cuda or a GPU's number; default: the GPU, if there is one; for ONNX, cpu",
     )
     parser.add_argument("--config", help="for a checkpoint that another tool wrote")
     options.add_speed_arguments(parser)
@@ -66,12 +70,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options.load_framework(args)
-    from morcnn.engine.process import tune_process
     from morcnn.inference.detector import Detector
     from morcnn.inference.jobs import Job
+    from morcnn.inference.network import is_onnx
 
-    tune_process()
+    if not is_onnx(args.weights):
+        options.load_framework(args)
+        from morcnn.engine.process import tune_process
+
+        tune_process()
+    elif args.imports or args.fusion_maps:
+        raise ConfigError("--import and --fusion-maps are for weights, not for an ONNX file.")
     keys = "device", "precision", "least_score", "frame", "border", "zoom", "tile", "overlap"
     ranges = [f"{name}_range" for name in MODALITIES]
     chosen = {key: vars(args)[key] for key in (*keys, *ranges) if vars(args)[key] is not None}

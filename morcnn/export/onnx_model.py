@@ -1,4 +1,4 @@
-"""A whole detector, from pixels to boxes after NMS, as ONNX with standard operators only."""
+"""A whole detector, from pixels to boxes, as ONNX with standard operators only."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,118 +8,84 @@ from typing import Any
 import onnx
 import torch
 import torch.nn.functional as F
-from onnxscript import opset18 as op
 from torch import Tensor, nn
 
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.modalities import MODALITIES
 from morcnn.errors import ConfigError
+from morcnn.export import one_stage, two_stage
+from morcnn.export.int8 import calibration_files, quantised
 from morcnn.export.onnx_nms import nms_graph
 from morcnn.export.tracing import trace
 from morcnn.fast.detector import DETECTORS
-from morcnn.fast.roi import ROI_HEADS, check_final_nms, check_roi_head, stages_of
-from morcnn.fast.rpn import RegionProposer, check_proposal_settings, check_rpn
 from morcnn.fast.takeover import Unsupported, require, require_unchanged, require_values
-from morcnn.models.backbones.two_stream import TwoStreamBackbone
+from morcnn.inference.onnx_network import Usage
+from morcnn.inference.torch_network import sensors_of
 from morcnn.models.heads.swift import SwiftHead
 from morcnn.system.files import replacing
 
-_MOST_LEVELS = 8
+_OUTPUTS = "boxes", "scores", "labels"
+_MOST_FOR_TENSORRT = 3839
+"""Its limit on TopK."""
+_NO_LIMIT = 1 << 30
 
 
-@torch.library.custom_op("morcnn::horizontal_survivors", mutates_args=())
-def _horizontal_survivors(
-    boxes: Tensor, labels: Tensor, valid: Tensor, iou_threshold: float
-) -> Tensor:
-    raise RuntimeError("This operator stands for ONNX's NonMaxSuppression while a model is traced.")
+def _stages(model: Any) -> Any:
+    return two_stage if hasattr(model, "roi_head") else one_stage
 
 
-_horizontal_survivors.register_fake(
-    lambda boxes, labels, valid, iou_threshold: torch.empty_like(valid)
-)
-
-
-def _onnx_survivors(boxes: Any, labels: Any, valid: Any, iou_threshold: float) -> Any:
-    """``morcnn.ops.nms.survivors`` for one image. Each pyramid level is a class to ONNX."""
-    count = boxes.shape[1]
-
-    def numbers(start: int, end: int, step: int) -> Any:
-        return op.Range(*(op.Constant(value_int=value) for value in (start, end, step)))
-
-    own = op.And(op.Equal(op.Unsqueeze(numbers(0, _MOST_LEVELS, 1), [1]), labels), valid)
-    rank = op.Mul(
-        op.Cast(own, to=onnx.TensorProto.FLOAT),
-        op.Cast(numbers(count, 0, -1), to=onnx.TensorProto.FLOAT),
-    )
-    limits = (
-        op.Constant(value_ints=[count]),
-        op.Constant(value_floats=[iou_threshold]),
-        op.Constant(value_floats=[0.5]),
-    )
-    kept = op.Gather(op.NonMaxSuppression(boxes, op.Unsqueeze(rank, [0]), *limits), [2], axis=1)
-    kept = op.Transpose(kept)
-    return op.ScatterElements(
-        op.And(valid, op.Not(valid)), kept, op.GatherElements(valid, kept, axis=1), axis=1
-    )
-
-
-def _is_swift(model: Any) -> bool:
-    return type(getattr(model, "bbox_head", None)) is SwiftHead
+def _takes_rgb(preprocessor: Any) -> bool:
+    ours = hasattr(preprocessor, "bgr_to_rgb")
+    return preprocessor.bgr_to_rgb if ours else preprocessor._channel_conversion
 
 
 class _Candidates(nn.Module):
-    """RGB images, each (1, H, W, 3), to the boxes, scores and labels before NMS, best first."""
+    """RGB images, each (B, H, W, 3), to at most ``most`` boxes, scores and labels, best first."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, most: int, batched: bool, half: bool) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.most, self.batched, self.in_half = model, most, batched, half
 
-    def forward(self, *images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, *images: Tensor) -> tuple[Tensor, ...]:
         model, (height, width) = self.model, images[0].shape[1:3]
-        preprocessor, pixels = model.data_preprocessor, torch.stack(images, 3)
-        ours = hasattr(preprocessor, "bgr_to_rgb")
-        takes_rgb = preprocessor.bgr_to_rgb if ours else preprocessor._channel_conversion
-        mean, std = preprocessor.mean.view(-1, 3), preprocessor.std.view(-1, 3)
-        pixels = ((pixels if takes_rgb else pixels.flip(4)) - mean) / std
+        preprocessor = model.data_preprocessor
+        planes = [image.permute(0, 3, 1, 2) for image in images]
+        planes = planes if _takes_rgb(preprocessor) else [x.flip(1) for x in planes]
+        mean, std = (x.view(-1, 3, 1, 1) for x in (preprocessor.mean, preprocessor.std))
+        batch = ((torch.stack(planes, 1) - mean) / std).flatten(1, 2)
         step = preprocessor.pad_size_divisor
-        batch = F.pad(pixels.flatten(3).permute(0, 3, 1, 2), (0, -width % step, 0, -height % step))
-        pyramid = model.extract_feat(batch)
-        if _is_swift(model):
-            found = model.bbox_head.candidates(*model.bbox_head(pyramid), model.test_cfg.nms_pre)
-            return found[0][0], found[1][0], found[2][0]
-        limits = torch.tensor([[[float(width), float(height)]]])
-        rpn = RegionProposer(model.rpn_head, pyramid, limits)
-        proposals = rpn.propose(model.test_cfg.rpn, _horizontal_survivors).padded
-        roi_pass = ROI_HEADS[type(model.roi_head)](model.roi_head, pyramid, limits)
-        boxes, scores = roi_pass.candidates(proposals)
-        ranked, order = scores.flatten().topk(scores.numel())
-        return boxes.reshape(-1, 5)[order], ranked, order % scores.shape[2]
-
-
-def _check_two_stages(model: Any) -> None:
-    """The graph is that of the batched stages, so these must compute what the model's own do."""
-    require(hasattr(model, "roi_head"), "it has one stage, and no SwiftHead")
-    check_rpn(model.rpn_head)
-    check_proposal_settings(model.rpn_head, model.test_cfg.rpn)
-    check_roi_head(model.roi_head)
-    for stage in stages_of(model.roi_head):
-        ratio = stage.extractor.roi_layers[0].sampling_ratio
-        require(ratio, "sampling_ratio=0 gives RoI align no fixed shape (2 is usual)")
-    check_final_nms(model.test_cfg.rcnn)
+        batch = F.pad(batch, (0, -width % step, 0, -height % step))
+        with torch.autocast("cpu", torch.float16, enabled=self.in_half):
+            pyramid = model.extract_feat(batch)
+            found = _stages(model).candidates(model, pyramid, (width, height), self.most)
+        return found if self.batched else tuple(x[0] for x in found)
 
 
 def _check_exportable(model: Any) -> None:
     try:
-        if not _is_swift(model):
-            _check_two_stages(model)
+        _stages(model).check(model)
         require_unchanged(model, DETECTORS)
         require(hasattr(model.data_preprocessor, "mean"), "its preprocessor has no mean")
         require_values(model.data_preprocessor, pad_value=0)
     except Unsupported as reason:
         raise ConfigError(
             f"ONNX export does not support this model, because {reason}. It takes the swift models, "
-            "MORCNN, MOON, Oriented R-CNN and RoI Transformer, with any backbone and neck."
+            "MORCNN, MOON, Oriented R-CNN, RoI Transformer, and rotated RetinaNet, ATSS, FCOS and "
+            "RTMDet, with any backbone and neck."
         ) from None
+
+
+def _usage(model: Any, least_score: float | None) -> Usage:
+    cfg, preprocessor = model.test_cfg.get("rcnn", model.test_cfg), model.data_preprocessor
+    sensors = sensors_of(model)
+    mean = preprocessor.mean.view(-1, 3).expand(2 if sensors.two_streams else 1, 3)
+    return Usage(
+        *sensors,
+        padding=(mean if _takes_rgb(preprocessor) else mean.flip(1)).tolist(),
+        least_score=least_score,
+        iou_threshold=cfg.nms.iou_threshold,
+        max_per_img=cfg.max_per_img if cfg.max_per_img > 0 else _NO_LIMIT,
+    )
 
 
 def export_onnx(
@@ -127,34 +93,45 @@ def export_onnx(
     description: Mapping[str, Any],
     path: Path,
     size: Sequence[int] | None,
-    least_score: float,
+    least_score: float | None,
+    *,
+    batch: int = 1,
+    half: bool = False,
+    int8: Sequence[Path] = (),
 ) -> tuple[int, int]:
-    """Returns the input's width and height."""
+    """Returns the input's width and height.
+
+    Args:
+        least_score: without it, the graph ends before NMS.
+        int8: quantise it, on the images in this folder or pair of folders.
+    """
     _check_exportable(model)
     trained = InputDescription.from_dict(description["input"])
     width, height = size or trained.network_size(trained.usual)
     if not 32 <= min(width, height) <= max(width, height) <= 8192:
         raise ConfigError("--size must be 32 to 8192 pixels a side.")
-    names = MODALITIES if isinstance(model.backbone, TwoStreamBackbone) else ("image",)
-    cfg = model.test_cfg.get("rcnn", model.test_cfg)
-    most = cfg.max_per_img if cfg.max_per_img > 0 else 1 << 30
-    nms = nms_graph(least_score, cfg.nms.iou_threshold, most)
-    proto = trace(
-        _Candidates(model),
-        tuple(torch.zeros(1, height, width, 3) for _ in names),
-        names,
-        [candidates.name for candidates in nms.input],
-        translations={torch.ops.morcnn.horizontal_survivors.default: _onnx_survivors},
-    )
-    proto.graph.node.extend(nms.node)
-    proto.graph.initializer.extend(nms.initializer)
-    del proto.graph.output[:]
-    proto.graph.output.extend(nms.output)
-    about = {
-        "classes": json.dumps(description["classes"]),
-        "input": json.dumps(description["input"]),
-    }
-    onnx.helper.set_model_props(proto, about)
+    usage = _usage(model, least_score)
+    names = MODALITIES if usage.two_streams else ("image",)
+    if int8 and not isinstance(getattr(model, "bbox_head", None), SwiftHead):
+        raise ConfigError("--int8 is for the swift models.")
+    calibration = calibration_files(int8, len(names)) if int8 else None
+    examples = tuple(torch.zeros(batch, height, width, 3) for _ in names)
+    if least_score is None:
+        network = _Candidates(model, _MOST_FOR_TENSORRT, batched=True, half=half)
+        proto = trace(network, examples, names, _OUTPUTS, translations=two_stage.TRANSLATIONS)
+    else:
+        network = _Candidates(model, _NO_LIMIT, batched=False, half=half)
+        nms = nms_graph(least_score, usage.iou_threshold, usage.max_per_img)
+        outputs = [candidates.name for candidates in nms.input]
+        proto = trace(network, examples, names, outputs, translations=two_stage.TRANSLATIONS)
+        proto.graph.node.extend(nms.node)
+        proto.graph.initializer.extend(nms.initializer)
+        del proto.graph.output[:]
+        proto.graph.output.extend(nms.output)
+    about = {key: json.dumps(description[key]) for key in ("classes", "input")}
+    onnx.helper.set_model_props(proto, about | {"usage": usage.to_json()})
+    if calibration:
+        proto = quantised(proto, calibration)
     onnx.checker.check_model(proto)
     with replacing(path) as temporary:
         temporary.write_bytes(proto.SerializeToString())

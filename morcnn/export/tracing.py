@@ -7,9 +7,28 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import ir
+from onnxscript.optimizer import fold_constants
 from torch import Tensor, nn
 
 OPSET = 18
+
+
+def _casts_to_float16(node: ir.Node) -> bool:
+    return node.op_type == "Cast" and node.outputs[0].dtype == ir.DataType.FLOAT16
+
+
+def _match_kernel_types(graph: ir.Graph) -> None:
+    """Folding a BatchNorm into a float16 convolution leaves its weights in float32."""
+    for node in (node for node in graph if node.op_type == "Conv"):
+        x, *parameters = node.inputs
+        for parameter in parameters:
+            if parameter.const_value is not None and x.dtype == ir.DataType.FLOAT16:
+                values = parameter.const_value.numpy().astype("float16")
+                parameter.const_value, parameter.dtype = (
+                    ir.tensor(values, name=parameter.name),
+                    x.dtype,
+                )
 
 
 def trace(
@@ -20,10 +39,11 @@ def trace(
     dynamic_shapes: Any = None,
     translations: Any = None,
 ) -> onnx.ModelProto:
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript")]
+    levels = [logger.level for logger in loggers]
     try:
-        logger.setLevel(logging.ERROR)
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
             traced = torch.export.export(
@@ -37,10 +57,16 @@ def trace(
                 dynamo=True,
                 verbose=False,
                 custom_translation_table=translations,
+                optimize=False,
             )
+            assert program
+            if any(map(_casts_to_float16, program.model.graph)):  # store the weights in it
+                fold_constants(program.model, should_fold=_casts_to_float16)
+            program.optimize()
+            _match_kernel_types(program.model.graph)
     finally:
-        logger.setLevel(level)
-    assert program
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
     proto = program.model_proto
     for node in proto.graph.node:  # stack traces, with the exporting user's paths
         del node.metadata_props[:]

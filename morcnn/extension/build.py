@@ -17,7 +17,8 @@ import torch
 from filelock import FileLock
 
 from morcnn.errors import SetupError
-from morcnn.extension.toolchain import check_compiler, check_cuda_toolkit, cuda_architectures
+from morcnn.extension.cuda import cuda_architectures, find_toolkit
+from morcnn.extension.toolchain import check_compiler
 from morcnn.system.cache import cache_dir
 
 LIBRARY = "_ext.pyd" if sys.platform == "win32" else "_ext.so"
@@ -105,7 +106,8 @@ def _compile(sources: Path, folder: Path) -> None:
         )
     check_compiler()
     includes = [sources / "common", sources / "pytorch"]
-    toolkit = check_cuda_toolkit() if cuda else []
+    toolkit = find_toolkit() if cuda else None
+    paths = toolkit.flags(folder) if toolkit else []
     if cuda:
         includes.append(sources / "common" / "cuda")
     # A toolkit may lack the libraries' headers (cusparse.h); torch's own wheels bring them.
@@ -129,12 +131,15 @@ def _compile(sources: Path, folder: Path) -> None:
         "TORCH_CUDA_ARCH_LIST": ";".join(architectures),
     }
     try:
-        with patch.dict(os.environ, environment):
+        with (
+            patch.dict(os.environ, environment),
+            patch.object(cpp_extension, "CUDA_HOME", toolkit and str(toolkit.home)),
+        ):
             cpp_extension.load(
                 "_ext",
                 [str(folder / name) for name in units],
-                extra_cflags=flags + [flag for flag in toolkit if flag[1] == "I"] + late_includes,
-                extra_ldflags=[flag for flag in toolkit if flag[1] == "L"],
+                extra_cflags=flags + [flag for flag in paths if flag[1] == "I"] + late_includes,
+                extra_ldflags=[flag for flag in paths if flag[1] == "L"],
                 extra_cuda_cflags=flags + [f"-Xcompiler={flag}" for flag in late_includes],
                 extra_include_paths=[str(path) for path in includes],
                 build_directory=str(folder),

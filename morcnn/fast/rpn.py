@@ -18,13 +18,15 @@ from morcnn.fast.operators import check_nms
 from morcnn.fast.proposals import Proposals
 from morcnn.fast.sampling import BACKGROUND, assign, check_sampling, draw
 from morcnn.fast.takeover import MapReader, require, require_keys, require_unchanged, require_values
-from morcnn.models.heads.proposal_limit import ProposalLimit
+from morcnn.models.heads import proposal_limit
 from morcnn.ops.boxes import enclosing, from_horizontal
 from morcnn.ops.device import constant, is_traced
 from morcnn.ops.gather import weighted_rows
 from morcnn.ops.nms import survivors
 from morcnn.ops.roi_align import FeatureTable
 
+_PROPOSALS_STEP = 64
+"""Their number is rounded up to this, because each new shape has its kernels compiled."""
 _CODERS = {RPNHead: coding.HORIZONTAL, OrientedRPNHead: coding.MIDPOINT}
 
 
@@ -42,8 +44,8 @@ def check_rpn(head: Any) -> None:
 
 def check_proposal_settings(head: Any, cfg: Any) -> None:
     require(cfg, "it has no settings for its proposals")
-    limited = isinstance(vars(head).get("_bbox_post_process"), ProposalLimit)
-    keys = "nms_pre", "max_per_img", "nms", "min_bbox_size", *["nms_pre_total"] * limited
+    limited = isinstance(vars(head).get("_bbox_post_process"), proposal_limit.ProposalLimit)
+    keys = "nms_pre", "max_per_img", "nms", "min_bbox_size", *proposal_limit.KEYS * limited
     require_keys(cfg, "the proposals' config", *keys)
     require(cfg.get("min_bbox_size", -1) >= 0, "the proposals have no min_bbox_size")
     require((cfg.get("max_per_img") or 0) > 0, "the proposals have no max_per_img")
@@ -83,24 +85,27 @@ class RegionProposer:
             logits, deltas = (y.permute(0, 2, 3, 1) for y in self.head.forward_single(x))
             logits = logits.reshape(batch, -1).float()
             count = cfg.nms_pre if 0 < cfg.get("nms_pre", -1) < logits.shape[1] else logits.shape[1]
-            logits, index = logits.topk(count, sorted=False)
+            logits, index = logits.topk(count, sorted=is_traced())  # as TensorRT needs
             deltas = deltas.reshape(batch, -1, self.head.bbox_coder.encode_size)
             candidates.append((logits, index + start, take(deltas, index)))
         logits, index, deltas = (torch.cat(parts, 1) for parts in zip(*candidates, strict=True))
-        order = logits.argsort(dim=1, descending=True)[:, : cfg.get("nms_pre_total") or None]
+        total = min(cfg.get("nms_pre_total") or logits.shape[1], logits.shape[1])
+        logits, order = logits.topk(total)
         index, deltas = index.gather(1, order), take(deltas, order)
         priors = from_horizontal(self.anchors[index])
         boxes = coding.decode(self.head.bbox_coder, priors, deltas, self.limits)
-        large = boxes[..., 2:4].amin(-1) > max(cfg.min_bbox_size, 1e-3)
-        keep = nms(enclosing(boxes), self._level(index), large, cfg.nms.iou_threshold)
-        count = keep.shape[1]
-        rank = keep * float(count) - torch.arange(
-            count, device=keep.device
-        )  # the kept first, in order
-        best = rank.topk(min(count, cfg.max_per_img)).indices
+        usable = boxes[..., 2:4].amin(-1) > max(cfg.min_bbox_size, 1e-3)
+        if least := cfg.get("least_objectness"):
+            usable = usable & (logits.sigmoid() > least)
+        keep = nms(enclosing(boxes), self._level(index), usable, cfg.nms.iou_threshold)
+        most = min(total, cfg.max_per_img)
+        if least and not (keep.is_cuda or is_traced()):  # on a GPU, counting them would wait for it
+            most = min(most, (int(keep.sum(1).max()) // _PROPOSALS_STEP + 1) * _PROPOSALS_STEP)
+        kept_first = keep * float(total) - torch.arange(total, device=keep.device)
+        best = kept_first.topk(most).indices
         kept = Boxes.masked(take(boxes, best), keep.gather(1, best))
         horizontal = type(self.head.bbox_coder) is coding.HORIZONTAL
-        return Proposals.of(kept, logits.gather(1, order.gather(1, best)), horizontal)
+        return Proposals.of(kept, logits.gather(1, best), horizontal)
 
     def usable_anchors(self, padded_limits: Tensor) -> Tensor:
         """(B, N): the anchors that training may sample."""

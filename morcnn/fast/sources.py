@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 DEFINITIONS = {
-    "morcnn.models.heads.proposal_limit": "4506e1b037ee",
+    "morcnn.models.heads.proposal_limit": "8050779bb69c",
     "morcnn.models.heads.sms": "897a1f8f5b94",
     "morcnn.models.necks.pyramid": "9772c9c44ba0",
 }

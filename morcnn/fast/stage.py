@@ -23,6 +23,7 @@ from morcnn.fast.operators import check_roi_align
 from morcnn.fast.sampling import Samples, assign, check_sampling, draw
 from morcnn.fast.takeover import require, require_keys, require_unchanged, require_values
 from morcnn.ops.boxes import enclosing, from_horizontal
+from morcnn.ops.device import constant
 from morcnn.ops.roi_align import FeatureTable
 
 BOX_HEADS: dict[type, Callable[[Any, Tensor], dict[str, Tensor]] | None] = dict.fromkeys(
@@ -88,7 +89,8 @@ class Stage(NamedTuple):
         extractor = self.extractor
         if levels is None:
             scale = (rois[..., 2] * rois[..., 3]).sqrt() / extractor.finest_scale
-            levels = (scale + 1e-6).log2().floor().long().clamp(0, extractor.num_inputs - 1)
+            doublings = tuple(2.0**level for level in range(1, extractor.num_inputs))
+            levels = (scale[..., None] + 1e-6 >= constant(doublings, rois.device)).sum(-1)
         images = torch.arange(len(rois), device=rois.device)[:, None].expand_as(levels)
         layer = extractor.roi_layers[0]
         where = rois.flatten(0, 1), images.flatten(), levels.flatten()

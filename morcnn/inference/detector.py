@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import torch
-from mmdet.structures import DetDataSample
 from tqdm import tqdm
 
 from morcnn.data.geometry import box_corners
@@ -22,20 +20,14 @@ from morcnn.data.inputs.scene import Scene, open_scene
 from morcnn.data.inputs.source import Pixels, Window
 from morcnn.data.inputs.windows import ZOOMS, Plan, plan, seam_distance
 from morcnn.data.modalities import CHANNELS, MODALITIES
-from morcnn.engine.describing import describe_by_config
-from morcnn.engine.fast_hook import prepare
 from morcnn.errors import BlankImage, ConfigError, DataError
 from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.drawing import draw_scene
 from morcnn.evaluation.merging import merge_detections
-from morcnn.evaluation.results import image_result
-from morcnn.inference.box_limits import BoxLimits
-from morcnn.inference.devices import find_device
-from morcnn.inference.loading import load_model
+from morcnn.inference.network import Network, is_onnx
+from morcnn.inference.onnx_network import OnnxNetwork
 from morcnn.inference.result import Result
-from morcnn.models.backbones.two_stream import TwoStreamBackbone
 
-_PIXELS_PER_BATCH = {"cpu": 1 << 18, "cuda": 1 << 22}
 _MERGE_IOU = 0.1
 
 
@@ -43,12 +35,13 @@ class Detector:
     """``Detector(weights)(visible, infrared)`` gives a :class:`Result`. It needs no config.
 
     Args:
-        weights: ``model.safetensors``, or a checkpoint that morcnn wrote.
+        weights: ``model.safetensors``, a checkpoint that morcnn wrote, or an exported ``.onnx`` file.
         config: the model's, for a checkpoint that another tool wrote.
         fast: False runs the model's own code alone. ``log`` lists what the fast path did.
-        device: ``cpu``, ``cuda`` or a GPU's number; by default the GPU, if there is one.
+        device: ``cpu``, ``cuda`` or a GPU's number; by default the GPU, if there is one, and
+            for ONNX the CPU.
         precision: ``auto``, ``float32`` or ``bfloat16``.
-        least_score: detections at or below it are left out.
+        least_score: detections at or below it are left out. By default 0.25, or an ONNX file's own.
         frame: where a pair's sizes differ, the modality whose pixels the results are in.
         visible_range, infrared_range: the stored values for black and white, or ``auto`` to stretch
             each deep image over its own. By default as in training.
@@ -65,7 +58,7 @@ class Detector:
         fast: bool = True,
         device: str | int | None = None,
         precision: str = "auto",
-        least_score: float = 0.25,
+        least_score: float | None = None,
         frame: str | None = None,
         visible_range: RangeOption = None,
         infrared_range: RangeOption = None,
@@ -75,7 +68,7 @@ class Detector:
         overlap: int | None = None,
     ) -> None:
         if (
-            not 0 <= least_score <= 1
+            not 0 <= (least_score or 0) <= 1
             or (zoom is not None and not ZOOMS[0] <= zoom <= ZOOMS[1])
             or (tile is not None and not 32 <= tile * (zoom or 1) <= 8192)
         ):
@@ -85,22 +78,29 @@ class Detector:
         if any(own != int(own) for own in (tile or 0, overlap or 0)):
             raise ConfigError("tile and overlap are whole numbers of pixels.")
         tile, overlap = tile and int(tile), overlap and int(overlap)
-        self.device = find_device(device)
-        self.model, stored = load_model(
-            weights, describe_by_config(weights, config) if config else None
-        )
+        self.network: Network
+        if is_onnx(weights):
+            if config or not fast or precision != "auto":
+                raise ConfigError(
+                    "An ONNX file runs as exported: it takes no config, fast or precision."
+                )
+            self.network = OnnxNetwork(weights, device=device, least_score=least_score)
+        else:
+            from morcnn.inference.torch_network import TorchNetwork  # it loads the framework
+
+            self.network = TorchNetwork(
+                weights,
+                config=config,
+                fast=fast,
+                device=device,
+                precision=precision,
+                least_score=least_score,
+            )
+        stored, self.log = self.network.description, self.network.log
         self.classes = tuple(stored["classes"])
-        self.log: list[str] = []
-        prepare(self.model.to(self.device), enable=fast, precision=precision, log=self.log.append)
-        self._in_use = threading.Lock()  # a call changes the model's limits on boxes
-        if self.model.data_preprocessor.pad_size_divisor == 1:  # such a config pads in its pipeline
-            self.model.data_preprocessor.pad_size_divisor = 32
-        self.model.test_cfg.get("rcnn", self.model.test_cfg).score_thr = least_score
-        self._limits = BoxLimits(self.model.test_cfg)
-        half = getattr(self.model.data_preprocessor, "modality", None)
-        two_streams = isinstance(self.model.backbone, TwoStreamBackbone)
+        self._in_use = threading.Lock()  # a call changes the network's limits on boxes
+        two_streams, half, self.survives_one_sensor = self.network.sensors
         self.modalities = MODALITIES if two_streams else (half or "visible",)
-        self.survives_one_sensor = bool(getattr(self.model, "modality_dropout", None))
         self.description = InputDescription.from_dict(stored["input"]).with_options(
             paired=two_streams or bool(half and visible_range and infrared_range),
             frame=frame,
@@ -125,9 +125,7 @@ class Detector:
             raise ConfigError(
                 f"These weights need {' and '.join(self.modalities)} input.{hint if given else ''}"
             )
-        if len(given) > len(self.modalities) and not getattr(
-            self.model.data_preprocessor, "modality", None
-        ):
+        if len(given) > len(self.modalities) and not self.network.sensors.half:
             raise ConfigError("These weights take one image, not a pair.")
         return self.modalities
 
@@ -146,7 +144,7 @@ class Detector:
             yield scene
 
     def plan(self, scene: Scene) -> Plan:
-        return plan(scene, self.zoom, self.tile, self.overlap)
+        return plan(scene, self.zoom, self.tile, self.overlap, self.network.fixed_size)
 
     def detect(self, scene: Scene) -> Result:
         windows, notes = self.plan(scene), Counter[str]()
@@ -177,18 +175,14 @@ class Detector:
     def _detect_windows(
         self, scene: Scene, windows: Plan, notes: Counter[str]
     ) -> Iterator[tuple[Window, Detections]]:
-        area, trained = math.prod(windows.size), self.description
-        self._limits.start(
-            area / math.prod(trained.network_size(trained.usual)) if self.tile else 1
-        )
-        count = max(1, min(32, _PIXELS_PER_BATCH.get(self.device.type, 1) // area))
+        trained = self.description
+        area_ratio = math.prod(windows.size) / math.prod(trained.network_size(trained.usual))
+        count = self.network.start(windows.size, area_ratio if self.tile else 1)
         usable = self._usable_windows(scene, windows, notes)
         while batch := list(itertools.islice(usable, count)):
             results = self.detect_batch(batch)
-            while self._limits.raise_for(max(len(found.scores) for _, found in results)):
-                results = self.detect_batch(batch)
             for _, found in results:
-                if self._limits.reached(len(found.scores)):
+                if self.network.reached_limit(len(found.scores)):
                     notes[
                         "reached the limit on boxes, so objects may be missing; give a smaller --tile"
                     ] += 1
@@ -226,23 +220,13 @@ class Detector:
         self, batch: Sequence[tuple[Window, Pixels]]
     ) -> list[tuple[Window, Detections]]:
         """Each item is a window and what ``Scene.read`` gave for it. Boxes are in the window's pixels."""
-        inputs, samples = [], []
-        for (_, _, width, height), (image, _) in batch:
-            scale = image.shape[1] / width, image.shape[0] / height
-            about = {
-                "img_shape": image.shape[:2],
-                "ori_shape": (height, width),
-                "scale_factor": scale,
-            }
-            samples.append(DetDataSample(metainfo=about))
-            inputs.append(torch.from_numpy(np.ascontiguousarray(image)).permute(2, 0, 1))
-        with torch.no_grad():
-            outputs = self.model.test_step({"inputs": inputs, "data_samples": samples})
+        images, sizes = [pixels.values for _, pixels in batch], [own[2:] for own, _ in batch]
         results = []
-        for (window, (_, known)), output in zip(batch, outputs, strict=True):
-            found = image_result({"pred_instances": output.pred_instances}).detections
+        for (window, (_, known)), found in zip(
+            batch, self.network.find(images, sizes), strict=True
+        ):
             if known is not None:  # nothing is found where there is no data
-                centres = found.boxes[:, :2] * output.scale_factor
+                centres = found.boxes[:, :2] * known.shape[::-1] / window[2:]
                 x, y = centres.clip(0, np.array(known.shape[::-1]) - 1).astype(int).T
                 found = found.select(known[y, x])
             results.append((window, found))

@@ -12,7 +12,8 @@ from morcnn.models.necks.fusion import SMFF
 
 
 def check_smff(detector: Detector) -> SMFF:
-    found = [module for module in detector.model.modules() if isinstance(module, SMFF)]
+    network: Any = detector.network
+    found = [module for module in network.model.modules() if isinstance(module, SMFF)]
     if not found:
         raise ConfigError("These weights have no SMFF to draw.")
     return found[0]

@@ -12,7 +12,6 @@ from morcnn.data.inputs.video import VIDEO_SUFFIXES
 from morcnn.data.pairing import Pairing
 from morcnn.errors import ConfigError, DataError
 from morcnn.inference.detector import Detector
-from morcnn.inference.fusion_maps import check_smff, draw_fusion_maps
 from morcnn.inference.videos import VideoJob, frame_files
 from morcnn.system.files import remove_abandoned, replacing, write_text
 
@@ -54,6 +53,8 @@ class Job:
 
     def run(self, inputs: Files) -> None:
         if self.fusion_maps:
+            from morcnn.inference.fusion_maps import check_smff  # it loads the framework
+
             check_smff(self.detector)
         self.detector.modalities_for(list(inputs))
         groups = self._groups(inputs)
@@ -134,6 +135,8 @@ class Job:
                 with replacing(self.out / "pictures" / f"{stem}.jpg") as temporary:
                     write_image(temporary, self.detector.draw(scene, result))
             if self.fusion_maps:
+                from morcnn.inference.fusion_maps import draw_fusion_maps
+
                 draw_fusion_maps(self.detector, scene, self.out / "pictures" / f"{stem}_smff.png")
 
     def _video(self, files: Files) -> None:

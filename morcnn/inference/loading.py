@@ -109,4 +109,6 @@ def load_model(
     except Exception as error:  # a constructor can refuse a damaged config in any way
         raise WeightsError(f"{weights}: its model cannot be built ({error!r}).") from error
     load_weights(model, checkpoint, weights, description["classes"])
+    if model.data_preprocessor.pad_size_divisor == 1:  # such a config pads in its pipeline
+        model.data_preprocessor.pad_size_divisor = 32
     return model.eval().requires_grad_(False), description

@@ -20,7 +20,12 @@ class SpatialSelection(nn.Module):
         return self.conv(torch.addcmul(a * weights[:, :1], b, weights[:, 1:]))
 
 
+def largest(x: Tensor, dim: int) -> Tensor:
+    """``amax`` is several times as fast, but its gradient is slower and shared among ties."""
+    return x.max(dim).values if x.requires_grad else x.amax(dim)
+
+
 def channel_summary(x: Tensor) -> Tensor:
     """(B, C, H, W) -> (B, 2, H, W): each pixel's mean and max, laid out ``channels_last``."""
     pixels = x.permute(0, 2, 3, 1)
-    return torch.stack([pixels.mean(-1), pixels.max(-1).values], -1).permute(0, 3, 1, 2)
+    return torch.stack([pixels.mean(-1), largest(pixels, -1)], -1).permute(0, 3, 1, 2)

@@ -39,5 +39,5 @@ model = dict(
         ),
     ),
     train_cfg=dict(rpn_proposal=proposals),
-    test_cfg=dict(rpn=proposals),
+    test_cfg=dict(rpn=dict(**proposals, least_objectness=0.03)),  # it only saves time
 )

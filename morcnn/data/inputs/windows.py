@@ -54,19 +54,43 @@ def _resolution_ratio(scene: Scene) -> float:
     return 1 if 1 / _SAME_RESOLUTION < ratio < _SAME_RESOLUTION else ratio
 
 
-def plan(scene: Scene, zoom: float | None, tile: int | None, overlap: int | None) -> Plan:
-    """``tile`` and ``overlap`` are in the scene's pixels."""
+def _fits(size: Size, limit: Size | None) -> bool:
+    return limit is None or (size[0] <= limit[0] and size[1] <= limit[1])
+
+
+def plan(
+    scene: Scene,
+    zoom: float | None,
+    tile: int | None,
+    overlap: int | None,
+    most: Size | None = None,
+) -> Plan:
+    """``tile`` and ``overlap`` are in the scene's pixels. A network of a fixed size gives that as
+    ``most``: it is then the windows' size, and a frame that is too large for it is cut as well."""
     trained, size = scene.description, scene.size
     cropped = f"less a border of {scene.border} px, " if scene.border else ""
-    if (zoom, tile) == (None, None) and _is_frame(scene):
+    usual, seen = trained.usual, trained.network_size(trained.usual)
+    is_frame, whole = (zoom, tile) == (None, None) and _is_frame(scene), trained.network_size(size)
+    if is_frame and _fits(whole, most):
         summary = f"taken as a frame, {cropped}resized whole as in training"
         if not trained.among_frames(size):
             summary += "; if it shows more ground than they did, give --zoom"
-        return Plan([(0, 0, *size)], trained.network_size(size), 0, summary)
-    usual, seen = trained.usual, trained.network_size(trained.usual)
-    ratio = 1 if zoom else _resolution_ratio(scene)
-    zooms = (zoom, zoom) if zoom else (ratio * seen[0] / usual[0], ratio * seen[1] / usual[1])
-    full = (tile, tile) if tile else (round(seen[0] / zooms[0]), round(seen[1] / zooms[1]))
+        return Plan([(0, 0, *size)], whole, 0, summary)
+    if zoom:
+        zooms, why = (zoom, zoom), "as given"
+    elif is_frame:
+        zooms, why = (whole[0] / size[0], whole[1] / size[1]), "as a frame, too large for the file"
+    else:
+        ratio = _resolution_ratio(scene)
+        zooms = ratio * seen[0] / usual[0], ratio * seen[1] / usual[1]
+        why = "as in training" if ratio == 1 else "by its ground resolution"
+    room = (round(tile * zooms[0]), round(tile * zooms[1])) if tile else most or seen
+    if most and not _fits(room, most):
+        raise ConfigError(
+            f"A tile of {tile} px becomes {room[0]}x{room[1]}, and the file takes {most[0]}x{most[1]}. "
+            "Export it with a larger --size."
+        )
+    full = (tile, tile) if tile else (round(room[0] / zooms[0]), round(room[1] / zooms[1]))
     if overlap is None:  # enough to show an object whole in one window
         length = (trained.object_length or min(usual) / 5) * seen[0] / usual[0] / zooms[0]
         overlap = min(max(math.ceil(1.25 * length), 16), min(full) // 2)
@@ -77,7 +101,8 @@ def plan(scene: Scene, zoom: float | None, tile: int | None, overlap: int | None
     width, height = min(full[0], size[0]), min(full[1], size[1])
     xs, ys = (tile_starts(length, side, overlap) for length, side in zip(size, full, strict=True))
     resized = max(1, round(width * zooms[0])), max(1, round(height * zooms[1]))
-    why = "as given" if zoom else "as in training" if ratio == 1 else "by its ground resolution"
+    if most:  # rounding may have added a pixel
+        resized = min(resized[0], most[0]), min(resized[1], most[1])
     summary = f"taken as a scene, {cropped}in windows of {full[0]}x{full[1]} at zoom {zooms[0]:.3g} ({why})"
     return Plan([(x, y, width, height) for y in ys for x in xs], resized, overlap, summary)
 

@@ -17,9 +17,8 @@ def edge_magnitude(image: Tensor, eps: float = 1e-6) -> Tensor:
     A difference counts only between two pixels of the picture. Padding is recognised by being
     exactly zero in every channel, which no normalised pixel is.
     """
-    image = precise(image)
-    picture = F.pad((image != 0).any(1, keepdim=True), (1, 1, 1, 1))
-    image = F.pad(image, (1, 1, 1, 1))
+    image = F.pad(precise(image), (1, 1, 1, 1))
+    picture = (image != 0).any(1, keepdim=True)
     dy = image[..., 2:, 1:-1] - image[..., :-2, 1:-1]
     dx = image[..., 1:-1, 2:] - image[..., 1:-1, :-2]
     dy = dy * (picture[..., 2:, 1:-1] & picture[..., :-2, 1:-1])

@@ -1,8 +1,14 @@
-"""``nms_pre_total``: keep an RPN's best proposals over all levels, before NMS. MOON's paper does."""
+"""Two more settings for an RPN's proposals, which both act before NMS.
+
+``nms_pre_total`` keeps the best over all levels, as MOON's paper does. ``least_objectness`` drops
+those that score no higher: a trained RPN rules most out, and the box head need not look at them.
+"""
 
 from typing import Any
 
 from mmengine.structures import InstanceData
+
+KEYS = "nms_pre_total", "least_objectness"
 
 
 class ProposalLimit:
@@ -14,6 +20,8 @@ class ProposalLimit:
     def __call__(self, results: InstanceData, cfg: Any, *args: Any, **kwargs: Any) -> InstanceData:
         if most := cfg.get("nms_pre_total"):
             results = results[results.scores.argsort(descending=True)[:most]]
+        if least := cfg.get("least_objectness"):
+            results = results[results.scores > least]
         return type(self.head)._bbox_post_process(self.head, results, cfg, *args, **kwargs)
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from morcnn.models.selection import SpatialSelection, channel_summary
+from morcnn.models.selection import SpatialSelection, channel_summary, largest
 from morcnn.ops import deform_conv2d
 
 
@@ -53,7 +53,7 @@ class CBAM(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         pixels = x.permute(0, 2, 3, 1).flatten(1, 2)
-        logits = self.channel(pixels.mean(1)) + self.channel(pixels.max(1).values)
+        logits = self.channel(pixels.mean(1)) + self.channel(largest(pixels, 1))
         x = x * logits.sigmoid()[:, :, None, None]
         return x * self.spatial(channel_summary(x)).sigmoid()
 
