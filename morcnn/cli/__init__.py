@@ -43,6 +43,9 @@ COMMANDS = {
     "subspaces": subspaces,
     "doctor": doctor,
 }
+_SPINS = "3000"
+"""How long an idle thread spins before it sleeps. OpenMP's own 300,000 holds on to a core that the
+thread which it waits for needs, whenever another program is busy."""
 _USERS_TO_MEND = re.compile(
     r"unexpected keyword argument|is not in the .* registry|"
     r"There is no txt file|out of memory|DataLoader worker \(pid"
@@ -84,6 +87,7 @@ def _stopping_cleanly() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    os.environ.setdefault("GOMP_SPINCOUNT", _SPINS)  # before torch loads OpenMP
     if isinstance(sys.stdout, io.TextIOWrapper):  # for file names that are no UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
