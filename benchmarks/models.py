@@ -28,6 +28,8 @@ GPU = DEVICE.type == "cuda"
 MORCNN, MOON = "morcnn_lsk-s_3x_dronevehicle", "moon_r50_1x_dota"
 CANDIDATES = 300
 """Boxes per image that reach the final NMS, in every contender."""
+TRAINED_PROPOSALS = 1000
+"""About as many as pass ``least_objectness`` on HIT-UAV. With random weights, all 2,000 do."""
 
 
 def generated_batch(
@@ -144,11 +146,14 @@ Maker = Callable[[], tuple[Any, int]]
 """Builds a model, and says how many channels it takes."""
 
 
-def _contenders(method: str) -> dict[str, Maker]:
+def _contenders(method: str, training: bool) -> dict[str, Maker]:
     name, channels = (MORCNN, 6) if method == "MO R-CNN" else (MOON, 3)
     makers: dict[str, Maker] = {"ours": lambda: (our_model(name), channels)}
     if has_native_bfloat16(DEVICE):
         makers["ours, float32"] = lambda: (our_model(name, precision="float32"), channels)
+    if name == MORCNN and not training:
+        fewer: dict[str, Any] = {"test_cfg.rpn.max_per_img": TRAINED_PROPOSALS}
+        makers[f"ours, {TRAINED_PROPOSALS} proposals"] = lambda: (our_model(name, **fewer), 6)
     stock: dict[str, Maker] = {}
     if name == MORCNN:
         stock["stock"] = lambda: (stock_twin(_built(name)), 6)
@@ -197,7 +202,7 @@ def compare(
     warm_up = int(
         training and not GPU
     )  # the others have run already, to set a threshold or for memory
-    for name, maker in _contenders(method).items():
+    for name, maker in _contenders(method, training).items():
 
         def make(name: str = name, maker: Maker = maker) -> Callable[[], object]:
             (model, channels), amp = maker(), name.endswith("AMP")
