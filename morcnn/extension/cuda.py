@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from torch.utils import cpp_extension
 
 from morcnn.errors import SetupError
 
@@ -55,6 +54,8 @@ def cuda_architectures() -> list[str]:
 
 def find_toolkit() -> Toolkit:
     """One of torch's own major version. Where ``$CUDA_HOME`` names one, no other is tried."""
+    from torch.utils import cpp_extension  # slow, and it warns on a machine without a GPU
+
     wanted, named = str(torch.version.cuda), os.environ.get("CUDA_HOME")
     major, system = wanted.split(".")[0], named or cpp_extension.CUDA_HOME
     toolkits = [Toolkit(Path(system), False)] if system else []
