@@ -26,13 +26,20 @@ from morcnn.models.heads.swift import SwiftHead
 _TIMED_IMAGES, _ROUNDS = 20, 5
 
 
-def on_openvino(file: Path, **options: Any) -> Detector:
-    """Everything around the network stays as it is under ONNX Runtime."""
+def on_openvino(file: Path, exact: bool = False, **options: Any) -> Detector:
+    """Everything around the network stays as it is under ONNX Runtime.
+
+    Unless it is to be ``exact``, OpenVINO computes in bfloat16 where the processor can.
+    """
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # no usage reports
     import openvino
 
     detector: Any = Detector(file, **options)
-    compiled = openvino.compile_model(file, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
+    hints = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "EXECUTION_MODE_HINT": "ACCURACY" if exact else "PERFORMANCE",
+    }
+    compiled = openvino.compile_model(file, "CPU", hints)
     detector.network.session = SimpleNamespace(run=lambda _, feed: compiled(feed).to_tuple())
     return detector
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -13,6 +14,7 @@ from mmrotate.registry import MODELS
 from test_shipped_weights import WALKERS, draw_yard
 from test_stock_configs import small_config
 
+from benchmarks.exported import on_openvino
 from morcnn import Detector
 from morcnn.data.images import write_image
 from morcnn.data.inputs.description import InputDescription
@@ -30,7 +32,7 @@ onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntim
 FOR_TENSORRT = {
     *("Abs", "Add", "And", "Atan", "AveragePool", "BatchNormalization", "Cast", "Clip", "Concat"),
     *("Conv", "Cos", "Div", "Equal", "Erf", "Exp", "Expand", "Floor", "Gather", "GatherElements"),
-    *("GatherND", "Gemm", "Greater", "GreaterOrEqual", "HardSigmoid", "Identity", "IsNaN"),
+    *("GatherND", "Gemm", "Greater", "GreaterOrEqual", "HardSigmoid", "Identity"),
     *("InstanceNormalization", "LayerNormalization", "Less", "LessOrEqual", "Log", "MatMul", "Max"),
     *("MaxPool", "Min", "Mod", "Mul", "Neg", "NonMaxSuppression", "Not", "Or", "Pad", "Pow"),
     *("ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Relu", "Reshape", "Resize"),
@@ -109,6 +111,17 @@ def test_frames_counts_and_scenes_give_what_the_weights_do(file, request):
         found, expected = ours(image), theirs(image)
         assert_same(found, expected)
         assert (found.reading, found.size) == (expected.reading, expected.size)
+
+
+@pytest.mark.parametrize("file", ["with_nms", "without_nms"])
+def test_openvino_finds_the_same_turned_boxes(file, request):
+    turn = cv2.getRotationMatrix2D((320, 256), 30, 1)
+    image = cv2.warpAffine(draw_yard(), turn, (640, 512), borderMode=cv2.BORDER_REFLECT)
+    expected = by_torch("thermal-drone", least_score=0.1)(image)
+    assert np.abs(np.sin(2 * expected.boxes[:, 4])).max() > 0.05
+    assert_same(
+        on_openvino(request.getfixturevalue(file), exact=True, least_score=0.1)(image), expected
+    )
 
 
 def test_an_image_of_another_shape_is_padded_or_cut_at_the_same_zoom(without_nms):
@@ -208,6 +221,7 @@ def test_the_papers_models_find_the_same(method, options, request, tmp_path):
     ours, theirs = Detector(file, least_score=0.2), by_torch(weights, least_score=0.2)
     one, other = (pair(seed)[: len(ours.modalities)] for seed in (1, 2))
     assert_same(ours(*one), theirs(*one))
+    assert_same(on_openvino(file, exact=True, least_score=0.2)(*one), theirs(*one))
     if options:
         assert_suits_tensorrt(file)
         two_windows = [np.hstack([a, b[:, :100]]) for a, b in zip(one, other, strict=True)]
@@ -234,6 +248,22 @@ def test_mmrotates_one_stage_detectors_find_the_same(family, tmp_path):
     assert_suits_tensorrt(file)
     expected = by_torch(weights, least_score=0.01, fast=False)(image)
     assert_same(Detector(file, least_score=0.01)(image), expected, 0.99)
+    assert_same(on_openvino(file, exact=True, least_score=0.01)(image), expected, 0.99)
+
+
+def test_atan2_is_right_in_every_quadrant_and_on_the_axes():
+    from morcnn.export.tracing import trace
+
+    class Angle(torch.nn.Module):
+        def forward(self, y, x):
+            return torch.atan2(y, x)
+
+    values = torch.tensor([-300, -1, -1e-6, 0, 1e-6, 2, 500])
+    y, x = torch.cartesian_prod(values, values).T.contiguous()
+    model = trace(Angle(), (y, x), ["y", "x"], ["angle"])
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    (angle,) = session.run(None, {"y": y.numpy(), "x": x.numpy()})
+    np.testing.assert_allclose(angle, torch.atan2(y, x), atol=1e-6)
 
 
 @pytest.mark.parametrize("count", [0, 1, 700])

@@ -15,7 +15,7 @@ from morcnn.data.modalities import MODALITIES
 from morcnn.errors import ConfigError
 from morcnn.export import one_stage, two_stage
 from morcnn.export.int8 import calibration_files, quantised
-from morcnn.export.onnx_nms import nms_graph
+from morcnn.export.onnx_nms import CANDIDATES, append_nms
 from morcnn.export.tracing import trace
 from morcnn.fast.detector import DETECTORS
 from morcnn.fast.takeover import Unsupported, require, require_unchanged, require_values
@@ -117,21 +117,16 @@ def export_onnx(
     calibration = calibration_files(int8, len(names)) if int8 else None
     examples = tuple(torch.zeros(batch, height, width, 3) for _ in names)
     if least_score is None:
-        network = _Candidates(model, _MOST_FOR_TENSORRT, batched=True, half=half)
-        proto = trace(network, examples, names, _OUTPUTS, translations=two_stage.TRANSLATIONS)
+        network, outputs = _Candidates(model, _MOST_FOR_TENSORRT, batched=True, half=half), _OUTPUTS
     else:
-        network = _Candidates(model, _NO_LIMIT, batched=False, half=half)
-        nms = nms_graph(least_score, usage.iou_threshold, usage.max_per_img)
-        outputs = [candidates.name for candidates in nms.input]
-        proto = trace(network, examples, names, outputs, translations=two_stage.TRANSLATIONS)
-        proto.graph.node.extend(nms.node)
-        proto.graph.initializer.extend(nms.initializer)
-        del proto.graph.output[:]
-        proto.graph.output.extend(nms.output)
+        network, outputs = _Candidates(model, _NO_LIMIT, batched=False, half=half), CANDIDATES
+    proto = trace(network, examples, names, outputs, translations=two_stage.TRANSLATIONS)
     about = {key: json.dumps(description[key]) for key in ("classes", "input")}
     onnx.helper.set_model_props(proto, about | {"usage": usage.to_json()})
-    if calibration:
+    if calibration:  # before NMS is added, since the quantiser puts a Loop ahead of its inputs
         proto = quantised(proto, calibration)
+    if least_score is not None:
+        append_nms(proto.graph, least_score, usage.iou_threshold, usage.max_per_img)
     onnx.checker.check_model(proto)
     with replacing(path) as temporary:
         temporary.write_bytes(proto.SerializeToString())

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from morcnn.export.tracing import trace
 from morcnn.ops.iou import overlap
 
+CANDIDATES = "candidate_boxes", "candidate_scores", "candidate_labels"
+
 # Each turn keeps the best candidate left, and drops it and those that it suppresses.
 _GRAPH = """
 nms (float[K, 5] candidate_boxes, float[K] candidate_scores, int64[K] candidate_labels)
@@ -80,3 +82,12 @@ def nms_graph(least_score: float, iou_threshold: float, most: int) -> onnx.Graph
         ]
     )
     return graph
+
+
+def append_nms(graph: onnx.GraphProto, least_score: float, iou_threshold: float, most: int) -> None:
+    """To a graph whose outputs are the ``CANDIDATES``."""
+    nms = nms_graph(least_score, iou_threshold, most)
+    graph.node.extend(nms.node)
+    graph.initializer.extend(nms.initializer)
+    del graph.output[:]
+    graph.output.extend(nms.output)

@@ -1,6 +1,7 @@
 """torch's ONNX exporter, quietly."""
 
 import logging
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +9,18 @@ from typing import Any
 import onnx
 import torch
 from onnxscript import ir
+from onnxscript import opset18 as op
 from onnxscript.optimizer import fold_constants
 from torch import Tensor, nn
 
 OPSET = 18
+
+
+def _atan2(y: Any, x: Any) -> Any:
+    """torch's own translation has an IsNaN, which OpenVINO 2026 gets wrong under AVX2."""
+    slope = op.Div(y, op.Where(op.Equal(x, 0.0), 1e-20, x))
+    half_turn = op.Where(op.Less(y, 0.0), -math.pi, math.pi)
+    return op.Add(op.Atan(slope), op.Where(op.Less(x, 0.0), half_turn, 0.0))
 
 
 def _casts_to_float16(node: ir.Node) -> bool:
@@ -56,7 +65,10 @@ def trace(
                 opset_version=OPSET,
                 dynamo=True,
                 verbose=False,
-                custom_translation_table=translations,
+                custom_translation_table={
+                    torch.ops.aten.atan2.default: _atan2,
+                    **(translations or {}),
+                },
                 optimize=False,
             )
             assert program
