@@ -12,7 +12,8 @@ from mmengine import Config, init_default_scope
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
-from morcnn.engine.config import drop_pretrained, nested_dicts
+from morcnn.engine.config import drop_pretrained
+from morcnn.engine.nodes import nested_dicts
 from morcnn.models.necks.smff import Alignment
 
 MMROTATE = Path(mmrotate.__file__).parent / ".mim"

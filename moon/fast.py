@@ -27,7 +27,7 @@ class BranchedPass(RelatingPass):
         return self.run_head(index, pooled[0], valid, **own)
 
 
-DEFINITIONS["moon.models.bbox_head"] = "1b5f857b8a36"
+DEFINITIONS["moon.models.bbox_head"] = "d326cf2cd4db"
 DEFINITIONS["moon.models.roi_head"] = "bdcefe988e86"
 DETECTORS.add(MOON)
 ROI_HEADS[MOONRoIHead] = BranchedPass

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 import re
 import warnings
 from pathlib import Path
@@ -172,6 +173,8 @@ def write_video(path, frames, codec="ffv1", pixels="bgr0", rate=10, times=None, 
             frame.pts = time
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    # As root, SVT-AV1 leaves this thread at real-time priority, where it starves every other process.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return path
 
 

@@ -210,9 +210,10 @@ LAYERS = [
     "inference export",
     "engine",
     "fast evaluation",
-    "models weights",
+    "models weights registration",
     "data",
     "ops",
+    "overlap",
     "system extension",
 ]
 

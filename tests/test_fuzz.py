@@ -8,20 +8,28 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import read_levels, write, write_noise
+from helpers import read_levels, write, write_map, write_noise
 
 from moon.subspaces.ap_table import read_ap_table
 from moon.subspaces.files import read_subspaces
 from morcnn import CheckedDOTADataset
+from morcnn.data.data_file import DataFile
 from morcnn.data.formats import text
+from morcnn.data.formats.coco import read_coco
+from morcnn.data.formats.cvat import read_cvat
 from morcnn.data.formats.dota import read_dota
 from morcnn.data.formats.dronevehicle import read_dronevehicle
 from morcnn.data.formats.hrsc import read_hrsc
+from morcnn.data.formats.labelme import read_labelme
 from morcnn.data.formats.robndbox import read_robndbox
+from morcnn.data.formats.vectors import read_vectors
 from morcnn.data.formats.vedai import read_vedai, read_vedai_combined
 from morcnn.data.formats.yolo import read_yolo
+from morcnn.data.inputs.description import InputDescription
+from morcnn.data.inputs.rig import Rig
+from morcnn.data.inputs.scene import open_scene
 from morcnn.data.labels import ClassTable, to_labels
-from morcnn.errors import DataError
+from morcnn.errors import ConfigError, DataError
 from morcnn.evaluation.figures import figure
 from morcnn.system.files import file_name
 
@@ -57,6 +65,12 @@ def labels_by(reader):
     return read
 
 
+def listed(reader):
+    return lambda path, classes, _, notes: [
+        row for image in reader(path, classes, notes) for row in image.rows
+    ]
+
+
 MBOX = "".join(f"<mbox_{key}>9</mbox_{key}>" for key in ("cx", "cy", "w", "h", "ang"))
 READERS = {
     "dota": (labels_by(read_dota), "gsd:1\n1 1 9 1 9 5 1 5 car 0\n2 2 9 2 9 6 2 6 truck 1\n"),
@@ -72,6 +86,31 @@ READERS = {
         "<w>9</w><h>5</h><angle>1</angle></robndbox></object></annotation>",
     ),
     "hrsc": (labels_by(read_hrsc), f"<HRSC_Image><HRSC_Object>{MBOX}</HRSC_Object></HRSC_Image>"),
+    "yolo polygons": (labels_by(read_yolo), "0 .1 .1 .9 .1 .9 .5 .5 .6 .1 .5\n1 .5 .5 .2 .2\n"),
+    "labelme": (
+        labels_by(read_labelme),
+        '{"shapes": [{"label": "car", "points": [[1, 1], [9, 5]], "shape_type": "rectangle"},'
+        '{"label": "car", "points": [[1, 1], [9, 1], [5, 7]], "group_id": 1}], "imageWidth": 64}',
+    ),
+    "coco": (
+        labels_by(listed(read_coco)),
+        '{"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 2, "name": "car"}],'
+        '"annotations": [{"image_id": 1, "category_id": 2, "bbox": [1, 1, 8, 4]},'
+        '{"image_id": 1, "category_id": 2, "segmentation": [[1, 1, 9, 1, 5, 7]]}]}',
+    ),
+    "cvat": (
+        labels_by(listed(read_cvat)),
+        '<annotations><image name="a.png"><polygon label="car" points="1,1;9,1;5,7"/>'
+        '<box label="car" xtl="1" ytl="1" xbr="9" ybr="5" rotation="30"/></image></annotations>',
+    ),
+    "rig": (
+        Rig.read,
+        '{"matrix": [[2, 0, 9], [0, 2, 9]], "visible_size": [99, 99], "infrared_size": [32, 32]}',
+    ),
+    "data file": (
+        lambda path: DataFile(path).datasets("test"),
+        "path: .\ntrain: [a, b]\nval: c\ninfrared: '{split}'\nnc: 2\nnames:\n  0: car\n  1: truck\n",
+    ),
     "vedai": (
         lambda path: read_vedai(path, CLASSES, Counter()),
         "5 3 0 1 1 0 1 9 9 1 1 1 5 5\n" * 2,
@@ -102,13 +141,30 @@ def survives(read, path, clean):
     for _ in range(RUNS):
         try:
             read(write(path, mangled(clean, rng)))
-        except DataError as error:
+        except (DataError, ConfigError) as error:
             assert path.name in str(error)
 
 
 @pytest.mark.parametrize("name", READERS)
 def test_mangled_labels(name, tmp_path):
     survives(READERS[name][0], tmp_path / "labels.txt", READERS[name][1].encode())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_mangled_vectors(tmp_path):
+    ring = "[[500001, 4999999], [500009, 4999999], [500005, 4999991], [500001, 4999999]]"
+    clean = (
+        '{"type": "FeatureCollection", "crs": {"type": "name", "properties": {"name": "EPSG:32633"}},'
+        '"features": [{"type": "Feature", "properties": {"class": "car"},'
+        f'"geometry": {{"type": "Polygon", "coordinates": [{ring}]}}}}]}}'
+    )
+    image = write_map(tmp_path / "map.tif", np.zeros((64, 64), np.uint8))
+    with open_scene({"visible": image}, InputDescription()) as scene:
+        survives(
+            lambda path: read_vectors(path, scene, Counter()),
+            tmp_path / "a.geojson",
+            clean.encode(),
+        )
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -24,7 +24,8 @@ from mmrotate.structures.bbox import RotatedBoxes
 
 import morcnn
 from morcnn.data.geometry import box_corners
-from morcnn.engine.config import class_names, load_config, nested_dicts, shipped_configs
+from morcnn.engine.config import class_names, load_config, shipped_configs
+from morcnn.engine.nodes import nested_dicts
 from morcnn.errors import ConfigError, WeightsError
 from morcnn.models.backbones.efg import edge_magnitude
 from morcnn.models.necks.smff import Alignment

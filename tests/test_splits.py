@@ -10,7 +10,8 @@ from helpers import run, write, write_noise
 
 from morcnn.data.holdout import fingerprint
 from morcnn.data.images import write_image
-from morcnn.engine.config import LOADERS, build_dataset, load_config
+from morcnn.engine.config import build_dataset, load_config
+from morcnn.engine.nodes import LOADERS
 from morcnn.engine.splits import separate_splits
 from morcnn.errors import ConfigError, DataError
 

@@ -12,7 +12,7 @@ from mmengine import Config
 from benchmarks.stock import MMROTATE
 from moon.scenes import write_dota
 from morcnn import Detector, config_path
-from morcnn.engine.config import nested_dicts
+from morcnn.engine.nodes import nested_dicts
 from morcnn.ops import rotated_iou
 from morcnn.weights.reading import read_checkpoint
 
@@ -156,7 +156,7 @@ def test_a_stock_checkpoint_predicts_and_exports(tiles, tmp_path, capsys):
     assert "not DOTADataset" in capsys.readouterr().err
 
 
-def test_the_documented_retinanet_takes_its_classes_from_the_data(scenes, tmp_path, capsys):
+def test_the_documented_retinanet_takes_its_classes_from_the_data(scenes, tmp_path):
     cfg = Config.fromfile(example("plugin.md", "two_stream_retinanet.py", tmp_path))
     ours = Config.fromfile(config_path("morcnn_tiny_demo"))
     for key in "train_dataloader", "val_dataloader", "test_dataloader":
@@ -175,5 +175,3 @@ def test_the_documented_retinanet_takes_its_classes_from_the_data(scenes, tmp_pa
     assert detector.network.model.bbox_head.num_classes == 5 and set(result.names) <= set(
         detector.classes
     )
-    assert run("export", tmp_path / "model.safetensors") == 1
-    assert "it has one stage" in capsys.readouterr().err

@@ -15,8 +15,8 @@ from ultralytics.models.yolo.obb import OBBTrainer
 from benchmarks.peer.clock import Clock
 from benchmarks.peer.data import Split
 from morcnn.data.geometry import box_corners
-from morcnn.engine.config import nested_dicts
 from morcnn.engine.inputs import network_scale
+from morcnn.engine.nodes import nested_dicts
 from morcnn.evaluation.detections import Detections
 from morcnn.fast.precision import has_native_bfloat16
 

@@ -8,8 +8,8 @@ from mmdet.models.roi_heads.bbox_heads import ConvFCBBoxHead
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
+from moon.subspaces.choosing import AUTO, groups_from_labels, named_groups
 from moon.subspaces.division import subspace_of_each_class
-from moon.subspaces.files import read_subspaces
 from morcnn.errors import ConfigError
 
 _EMBEDDING = 128
@@ -32,14 +32,14 @@ class SubspaceBBoxHead(ConvFCBBoxHead):
     relates_rois = True
     training_only = ("supervision",)
     meaning_keys = ("subspaces",)
+    fitted_keys = {"subspaces": groups_from_labels}
 
     @staticmethod
     def complete_config(cfg: dict[str, Any], classes: Sequence[str]) -> None:
         """Fill in the data set's classes, and a subspace file's content, so that weights need no file."""
         if cfg.get("subspaces"):
             cfg["classes"] = list(classes)
-            if isinstance(cfg["subspaces"], str):
-                cfg["subspaces"] = read_subspaces(cfg["subspaces"])
+            cfg["subspaces"] = named_groups(cfg["subspaces"], classes)
 
     def __init__(
         self,
@@ -61,7 +61,11 @@ class SubspaceBBoxHead(ConvFCBBoxHead):
             raise ConfigError(
                 f"SubspaceBBoxHead needs subspaces, and the names of its {self.num_classes} classes."
             )
-        groups = read_subspaces(subspaces) if isinstance(subspaces, str) else subspaces
+        if (groups := named_groups(subspaces, classes)) == AUTO:
+            raise ConfigError(
+                "morcnn train finds the subspaces of new classes. Elsewhere, give those that "
+                "morcnn subspaces writes."
+            )
         own = torch.tensor(subspace_of_each_class(groups, classes))
         self.register_buffer("subspace_of", own, persistent=False)
         self.register_buffer("members", nn.functional.one_hot(own).float(), persistent=False)

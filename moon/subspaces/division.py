@@ -7,10 +7,24 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
-from morcnn.data.labels import ClassTable, LineError
+from morcnn.data.labels import ClassTable, LineError, plain_name
 from morcnn.errors import ConfigError
 
 Groups = list[list[int]]
+_EQUATION_5 = (
+    ("bridge", "helicopter", "ground-track-field", "plane"),
+    ("large-vehicle", "small-vehicle", "ship"),
+    ("harbor", "swimming-pool"),
+    ("tennis-court", "basketball-court"),
+    ("roundabout", "soccer-ball-field"),
+    ("baseball-diamond", "storage-tank"),
+)
+
+
+def papers_groups(classes: Sequence[str]) -> list[list[str]] | None:
+    """By name, if these are DOTA's classes."""
+    theirs = {plain_name(name) for group in _EQUATION_5 for name in group}
+    return list(map(list, _EQUATION_5)) if set(map(plain_name, classes)) == theirs else None
 
 
 def _groups(index: np.ndarray, clusters: np.ndarray) -> Groups:

@@ -1,11 +1,9 @@
 """MOON's groups of classes as a file: ``{"format_version": 1, "subspaces": [["ship", ...], ...]}``."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from morcnn.data.formats.text import read_text
-from morcnn.data.labels import LineError
+from morcnn.data.formats.json_files import JsonFile
 from morcnn.errors import DataError
 from morcnn.system.files import write_json
 
@@ -17,13 +15,7 @@ def write_subspaces(path: Path, groups: Sequence[Sequence[str]]) -> None:
 
 
 def read_subspaces(path: str | Path) -> list[list[str]]:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise LineError(f"not valid JSON: {error.msg}").at(path, error.lineno) from None
-    except (RecursionError, ValueError):
-        raise DataError(f"{path}: not a subspace file") from None
-    match content:
+    match JsonFile(path).content:
         case {"format_version": int(version)} if version > FORMAT_VERSION:
             raise DataError(f"{path} was written by a later release of morcnn; upgrade to read it.")
         case {"subspaces": [*groups]} if all(

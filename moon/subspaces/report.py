@@ -8,7 +8,7 @@ from moon.subspaces.division import Groups
 from moon.subspaces.statistics import ClassStatistics
 from morcnn.evaluation.figures import figure
 from morcnn.evaluation.fonts import legible
-from morcnn.evaluation.report import format_table
+from morcnn.evaluation.tables import format_table
 
 
 def describe(table: ClassStatistics, groups: Groups) -> str:

@@ -69,7 +69,7 @@ def of_labels(images: Iterable[Labels], classes: Sequence[str]) -> ClassStatisti
     )
 
 
-def of_dataset(dataset: Any) -> ClassStatistics:
+def _labels_of(dataset: Any) -> Iterable[Labels]:
     """Tiles overlap and would count objects twice, so their whole images are used where known."""
     if not isinstance(dataset, CheckedDataset):
         raise ConfigError(
@@ -81,5 +81,9 @@ def of_dataset(dataset: Any) -> ClassStatistics:
         sets = (
             list(dataset.whole_annotations({tile.image for tile in tiles if tile}).values()) or sets
         )
-    labels = (chosen_labels(own, samples[0]["label_set"]) for own in sets)
-    return of_labels(labels, dataset.metainfo["classes"])
+    return (chosen_labels(own, samples[0]["label_set"]) for own in sets)
+
+
+def of_datasets(datasets: Sequence[Any]) -> ClassStatistics:
+    labels = [own for dataset in datasets for own in _labels_of(dataset)]
+    return of_labels(labels, datasets[0].metainfo["classes"])

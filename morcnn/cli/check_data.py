@@ -1,6 +1,6 @@
 """Report what a config's data hold, and draw samples as the model will see them.
 
-Exits with 1 if any file cannot be used, or a training image is also scored.
+Exits with 1 if any file cannot be used, a training image is also scored, or pairs are plainly unregistered.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from morcnn.errors import ConfigError, DataError, MissingFolder
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config_arguments(parser)
     options.add_fold_argument(parser)
+    options.add_recipe_arguments(parser)
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: work_dirs/CONFIG/check-data"
     )
@@ -22,9 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _describe_distance(distance: dict[str, Any] | None) -> str:
+    if distance is None:
+        return "The two images have too few edges in common to tell whether they are registered."
+    apart = f"The two images lie {distance['pixels']:.1f} px apart."
+    advice = "Run morcnn register on them, and give its file as rig."
+    return f"UNREGISTERED: {apart} {advice}" if distance["too_far"] else apart
+
+
 def _describe(report: dict[str, Any]) -> str:
     from morcnn.data.survey import AGREEMENTS
-    from morcnn.evaluation.report import format_table
+    from morcnn.evaluation.tables import format_table
 
     sets = report["objects"]
     rows = [[name, *(own[name] for own in sets.values())] for name in next(iter(sets.values()), ())]
@@ -34,6 +43,7 @@ def _describe(report: dict[str, Any]) -> str:
         f"{count:,} {name}: {AGREEMENTS[name]}" for name, count in report["agreement"].items()
     ]
     lines += [f"mended: {count:,} {note}" for note, count in report["repairs"].items()]
+    lines += [_describe_distance(report["distance"])] if "distance" in report else []
     lines += [f"OVERLAP: {overlap}" for overlap in report["overlaps"]]
     return "\n".join(lines + [f"UNUSABLE: {problem}" for problem in report["problems"]])
 
@@ -91,7 +101,8 @@ def _overlaps(cfg: Any) -> tuple[list[str], bool]:
 
 
 def _require_our_datasets(cfg: Any) -> None:
-    from morcnn.engine.config import LOADERS, checked_datasets, dataset_configs
+    from morcnn.engine.config import checked_datasets
+    from morcnn.engine.nodes import LOADERS, dataset_configs
 
     ours = [node for loader in LOADERS for node, _ in checked_datasets(cfg, loader)]
     if others := [node for node in dataset_configs(cfg) if node not in ours]:
@@ -101,14 +112,25 @@ def _require_our_datasets(cfg: Any) -> None:
         )
 
 
+def _report_on(dataset: Any, is_train: bool, overlaps: list[str]) -> dict[str, Any]:
+    from morcnn.data.survey import survey
+    from morcnn.registration.distance import measure_distance
+
+    report = survey(dataset) | {"overlaps": overlaps if is_train else []}
+    if is_train and dataset.paired:
+        distance = measure_distance(dataset)
+        report["distance"] = distance and distance._asdict()
+    return report
+
+
 def run(args: argparse.Namespace) -> int:
     _require_our_datasets(options.config_from(args))
     cfg = options.config_from(args, skip_bad=True)
     from mmengine.logging import MMLogger
 
-    from morcnn.data.survey import survey
-    from morcnn.engine.config import LOADERS, build_dataset, dataset_configs
+    from morcnn.engine.config import build_datasets
     from morcnn.engine.inputs import read_as, stated_input
+    from morcnn.engine.nodes import LOADERS
     from morcnn.engine.splits import SCORING_LOADERS, check_objects
     from morcnn.system.files import write_json
 
@@ -117,20 +139,22 @@ def run(args: argparse.Namespace) -> int:
     overlaps, failed = _overlaps(cfg)
     read_as(cfg, stated_input(cfg), *SCORING_LOADERS)
     for loader in filter(cfg.get, LOADERS):
-        name = loader.removesuffix("_dataloader")
+        split = loader.removesuffix("_dataloader")
         try:
-            dataset = build_dataset(cfg, loader)
-            if len(dataset_configs(cfg, (loader,))) == 1:
-                check_objects(dataset)
+            datasets = build_datasets(cfg, loader)
+            if len(datasets) == 1:
+                check_objects(datasets[0])
         except DataError as error:
-            print(f"\n== {name}\n{error}")
-            failed |= name == "train" or not isinstance(error, MissingFolder)
+            print(f"\n== {split}\n{error}")
+            failed |= split == "train" or not isinstance(error, MissingFolder)
             continue
-        reports[name] = survey(dataset) | {"overlaps": overlaps if name == "train" else []}
-        failed |= bool(dataset.problems)
-        print(f"\n== {name}: {dataset.data_root} ({dataset.split})\n{_describe(reports[name])}")
-        if name == "train":
-            _draw_samples(dataset, cfg[loader], args.samples, out)
+        for number, dataset in enumerate(datasets, 1):
+            name = f"{split}-{number}" if number > 1 else split
+            reports[name] = report = _report_on(dataset, split == "train", overlaps)
+            failed |= bool(dataset.problems or (report.get("distance") or {}).get("too_far"))
+            print(f"\n== {name}: {dataset.data_root} ({dataset.split})\n{_describe(report)}")
+        if split == "train":
+            _draw_samples(datasets[0], cfg[loader], args.samples, out)
     if reports:
         write_json(out / "report.json", reports)
         print(f"\nThe report and the drawn samples are in {out}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import morcnn
+from morcnn.data.modalities import MODALITIES
 from morcnn.errors import ConfigError
 from morcnn.system.user_code import import_modules
 
@@ -15,8 +16,22 @@ if TYPE_CHECKING:
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="a config file, or a shipped config's name")
+    parser.add_argument("config", help="a data.yaml, a config file, or a shipped config's name")
     add_override_arguments(parser)
+
+
+def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
+    text = "for a data.yaml: swift-s (default), swift-n, swift-m, morcnn, moon, or a config"
+    parser.add_argument("--model", metavar="NAME", help=text)
+    parser.add_argument(
+        "--size", type=int, nargs="+", metavar="PX", help="resize to fit this side, or W and H"
+    )
+
+
+def add_bands_arguments(parser: argparse.ArgumentParser) -> None:
+    for name in MODALITIES:
+        text = "the file's bands to read, counted from 1: one, or red, green and blue"
+        parser.add_argument(f"--{name}-bands", type=int, nargs="+", metavar="N", help=text)
 
 
 def add_override_arguments(parser: argparse.ArgumentParser) -> None:
@@ -119,15 +134,16 @@ def config_from(args: argparse.Namespace, **dataset_options: Any) -> "Config":
     flags = {
         "work_dir": given.get("work_dir"),
         "launcher": given.get("launcher"),
+        "load_from": given.get("weights"),
         "resume": given.get("resume") or None,
         "randomness.seed": given.get("seed"),
         "auto_scale_lr.enable": given.get("auto_scale_lr") or None,
     }
     options = parsed.options | {key: value for key, value in flags.items() if value is not None}
     dataset_options = {"data_root": args.data_root, "fold": given.get("fold"), **dataset_options}
-    cfg = load_config(
-        args.config, options, from_scratch=given.get("from_scratch", False), **dataset_options
-    )
+    recipe = {key: given.get(key) for key in ("model", "epochs", "size", "batch")}
+    scratch = given.get("from_scratch", False)
+    cfg = load_config(args.config, options, from_scratch=scratch, **recipe, **dataset_options)
     if given.get("no_fast"):
         fast_settings(cfg)["enable"] = False
     if given.get("precision"):

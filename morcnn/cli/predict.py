@@ -16,7 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "weights", help="model.safetensors, a checkpoint, model.onnx, or thermal-drone"
     )
-    parser.add_argument("visible", help="an image, a folder or a video; - if that sensor failed")
+    parser.add_argument(
+        "visible",
+        help="an image, a folder, a pattern in quotes or a video; - if that sensor failed",
+    )
     parser.add_argument("infrared", nargs="?", help="its partner, for a two-stream model")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: a new folder in work_dirs"
@@ -25,15 +28,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--overwrite", action="store_true", help="replace earlier results in that folder"
     )
     parser.add_argument(
-        "--format", choices=["json", "dota", "geojson"], default="json", help="default: json"
+        "--format", choices=["json", "csv", "dota", "geojson"], default="json", help="default: json"
     )
     parser.add_argument(
         "--least-score", type=float, metavar="S", help="default: 0.25, or an ONNX file's own"
     )
+    parser.add_argument("--classes", nargs="+", metavar="NAME", help="report only these")
+    parser.add_argument(
+        "--agnostic-nms",
+        action="store_true",
+        help="let boxes of different classes suppress each other",
+    )
+    parser.add_argument(
+        "--rig",
+        metavar="FILE",
+        help="from morcnn register; none, for aligned pairs; default: as in training",
+    )
+    options.add_bands_arguments(parser)
     parser.add_argument("--no-pictures", action="store_true")
     parser.add_argument("--fusion-maps", action="store_true", help="also draw SMFF's maps")
     parser.add_argument(
-        "--frame", choices=["visible", "infrared"], help="whose size a pair of unequal sizes takes"
+        "--frame",
+        choices=["visible", "infrared"],
+        help="in whose pixels the results are, if they differ",
     )
     for name in MODALITIES:
         parser.add_argument(
@@ -81,7 +98,10 @@ def run(args: argparse.Namespace) -> int:
         tune_process()
     elif args.imports or args.fusion_maps:
         raise ConfigError("--import and --fusion-maps are for weights, not for an ONNX file.")
-    keys = "device", "precision", "least_score", "frame", "border", "zoom", "tile", "overlap"
+    keys = (
+        *("device", "precision", "least_score", "classes", "agnostic_nms", "rig", "frame"),
+        *("visible_bands", "infrared_bands", "border", "zoom", "tile", "overlap"),
+    )
     ranges = [f"{name}_range" for name in MODALITIES]
     chosen = {key: vars(args)[key] for key in (*keys, *ranges) if vars(args)[key] is not None}
     if args.auto_range:

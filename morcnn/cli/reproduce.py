@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
     scores = {name: 100 * _score(args, name) for name in names}
     from mmengine.dist import is_main_process
 
-    from morcnn.evaluation.report import format_table
+    from morcnn.evaluation.tables import format_table
 
     if is_main_process():
         rows = {name: {"paper": table.rows[name], "ours": scores[name]} for name in names}

@@ -26,9 +26,9 @@ def run(args: argparse.Namespace) -> None:
     from moon.subspaces import division, report, statistics
     from moon.subspaces.ap_table import read_ap_table
     from moon.subspaces.files import write_subspaces
-    from morcnn.engine.config import build_dataset
+    from morcnn.engine.config import build_datasets
 
-    table = statistics.of_dataset(build_dataset(cfg, "train_dataloader"))
+    table = statistics.of_datasets(build_datasets(cfg, "train_dataloader"))
     if args.aps:
         groups = division.by_accuracy(table.index, read_ap_table(args.aps, table.classes))
     else:

@@ -3,9 +3,13 @@
 import argparse
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from morcnn.cli import options
 from morcnn.errors import ConfigError
+
+if TYPE_CHECKING:
+    from mmengine import Config
 
 _SETS_SCALE = re.compile(r"test_dataloader[^=]*\.(scale|keep_ratio)=")
 
@@ -26,10 +30,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--show-dir", metavar="DIR", help="draw the detections here, within the work folder"
     )
+    parser.add_argument("--tta", action="store_true", help="let mirrored and resized views vote")
+    options.add_import_argument(parser)
     parser.add_argument("--out", metavar="FILE.pkl", help="dump the predictions, as MMRotate does")
     parser.add_argument(
         "--submission", metavar="FILE.zip", help="write the results for DOTA's server"
     )
+
+
+def _config(args: argparse.Namespace) -> "Config":
+    """A data file says nothing of the model, so that is the weights' own."""
+    options.load_framework(args)
+    from morcnn.data.data_file import is_data_file
+    from morcnn.inference.loading import stored_model
+
+    model = stored_model(args.checkpoint) if is_data_file(args.config) else None
+    return options.config_from(args, split=args.split, label_set=args.label_set, network=model)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -37,12 +53,15 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError("--scale must be 32 to 8192 pixels a side.")
     if args.out and not args.out.endswith((".pkl", ".pickle")):
         raise ConfigError("--out must name a .pkl file.")
-    cfg = options.config_from(args, split=args.split, label_set=args.label_set)
-    from morcnn.engine.config import nested_dicts
+    cfg = _config(args)
+    from morcnn.engine.augmented_test import AugmentedTestLoop
     from morcnn.engine.hooks import DrawDetections
     from morcnn.engine.inputs import set_test_scale
+    from morcnn.engine.nodes import nested_dicts
     from morcnn.engine.runs import test
 
+    if args.tta:
+        cfg.test_cfg = {"type": AugmentedTestLoop.__name__}
     if args.submission:
         ours = [
             own for own in nested_dicts(cfg.test_evaluator) if own.get("type") == "RotatedAPMetric"

@@ -26,6 +26,16 @@ def locate_folder(root: str | Path, relative: str | Path) -> Path | None:
     return doubled if folder.name and doubled.is_dir() and len(os.listdir(folder)) < 3 else folder
 
 
+def locate_place(root: str | Path, relative: str | Path) -> Path | None:
+    """A folder, a file, or a folder with a pattern for its files."""
+    if folder := locate_folder(root, relative):
+        return folder
+    if not (parent := locate_folder(root, Path(relative).parent)):
+        return None
+    name = Path(relative).name
+    return parent / name if "*" in name else child(parent, name)
+
+
 def find_folder(root: str | Path, relative: str | Path) -> Path:
     folder = locate_folder(root, relative)
     if folder is None or not folder.is_dir():

@@ -50,6 +50,18 @@ def transform_boxes(boxes: np.ndarray, matrix: ArrayLike) -> np.ndarray:
     return le90(np.stack(moved, 1)).astype(boxes.dtype)
 
 
+def are_horizontal(boxes: np.ndarray) -> bool:
+    """Whether there are boxes, and all have their sides along the image's."""
+    return bool(len(boxes) and (np.abs(np.sin(2 * boxes[:, 4])) < 1e-4).all())
+
+
+def made_horizontal(boxes: np.ndarray) -> np.ndarray:
+    """Each box turned about its centre to the nearest right angle, and written with an angle of 0."""
+    x, y, w, h, angle = boxes.T
+    lying = np.abs(np.cos(angle)) >= np.abs(np.sin(angle))
+    return np.stack([x, y, np.where(lying, w, h), np.where(lying, h, w), np.zeros_like(x)], 1)
+
+
 def cut_to_window(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Shorten, then narrow, (N, 5) le90 boxes until both their centre lines lie within ``size``.
 

@@ -65,8 +65,22 @@ def numbers(fields: Iterable[str | None]) -> list[float]:
     return values
 
 
+def check_size(source: object, stated: Sequence[object], size: tuple[int, int]) -> None:
+    """Labels in pixels fit only an image of the size that they were drawn on, if they state one."""
+    try:
+        drawn_on = tuple(numbers(map(str, stated)))
+    except LineError:
+        return
+    if drawn_on and all(drawn_on) and drawn_on != size:
+        raise DataError(
+            f"{source}: the labels were drawn on an image of {drawn_on[0]:g}x{drawn_on[1]:g}, "
+            f"but this one is {size[0]}x{size[1]}"
+        )
+
+
 @functools.lru_cache(4096)
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
+    """The same for every spelling of a class."""
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
 
 
@@ -82,17 +96,17 @@ class ClassTable:
     aliases: tuple[tuple[str, str | None], ...] = ()
 
     def __post_init__(self) -> None:
-        if not self.names or len(set(map(_plain, self.names))) < len(self.names):
+        if not self.names or len(set(map(plain_name, self.names))) < len(self.names):
             raise ConfigError(f"classes must be one or more different names; got {self.names}")
 
     @functools.cached_property
     def _lookup(self) -> dict[str, int | None]:
-        own = {_plain(name): i for i, name in enumerate(self.names)}
-        known = [(a, to) for a, to in self.aliases if to is None or _plain(to) in own]
-        return {_plain(a): None if to is None else own[_plain(to)] for a, to in known} | own
+        own = {plain_name(name): i for i, name in enumerate(self.names)}
+        known = [(a, to) for a, to in self.aliases if to is None or plain_name(to) in own]
+        return {plain_name(a): None if to is None else own[plain_name(to)] for a, to in known} | own
 
     def knows(self, name: str) -> bool:
-        return _plain(name) in self._lookup
+        return plain_name(name) in self._lookup
 
     def numbered(self, field: str) -> int:
         if (number := numbers([field])[0]) not in range(len(self.names)):
@@ -102,7 +116,7 @@ class ClassTable:
     def index(self, name: str, notes: Notes) -> int | None:
         if name in self.names:
             return self.names.index(name)
-        if (plain := _plain(name)) not in self._lookup:
+        if (plain := plain_name(name)) not in self._lookup:
             raise LineError(f"unknown class {name[:40]!r}; the classes are {', '.join(self.names)}")
         label = self._lookup[plain]
         outcome = "dropped" if label is None else f"read as {self.names[label]!r}"

@@ -6,3 +6,5 @@ SAR rides in the infrared slot.
 MODALITIES = ("visible", "infrared")
 CHANNELS = 3
 """Channels per modality. A one-channel image is repeated."""
+SHARED = "shared"
+"""The name of a label set that serves every modality."""

@@ -7,7 +7,7 @@ import os
 import time
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -15,17 +15,25 @@ from typing import NamedTuple
 import numpy as np
 
 from morcnn.data.formats.label_files import Reader
-from morcnn.data.geometry import transform_boxes
+from morcnn.data.geometry import (
+    are_horizontal,
+    cut_to_window,
+    le90,
+    made_horizontal,
+    transform_boxes,
+)
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.photographs import MOST_PIXELS
-from morcnn.data.inputs.scene import open_scene
+from morcnn.data.inputs.scene import Scene, open_scene
 from morcnn.data.inputs.source import Size
-from morcnn.data.labels import ClassTable, Labels, Notes, Row, to_labels
-from morcnn.data.modalities import MODALITIES
-from morcnn.errors import DataError
+from morcnn.data.labels import ClassTable, Labels, Notes, Row, check_size, to_labels
+from morcnn.data.modalities import MODALITIES, SHARED
+from morcnn.errors import ConfigError, DataError
 from morcnn.system.cache import cache_dir
 from morcnn.system.files import replacing
 from morcnn.system.parallel import parallel_map
+
+_LEAST_IN_VIEW = 0.3
 
 
 class Entry(NamedTuple):
@@ -36,6 +44,8 @@ class Entry(NamedTuple):
     """Visible and infrared, or one image."""
     labels: dict[str, str | list[Row]]
     """Per label set: its file, or the objects themselves."""
+    stated_sizes: Mapping[str, Sequence[object]] = {}
+    """For the latter: the size of the image that they were drawn on, where it is known."""
 
 
 class Record(NamedTuple):
@@ -105,10 +115,13 @@ class Scanner:
                 )
             scene.check()
         if any(scene.from_own_pixels(name) is not None for name in MODALITIES):
-            notes[f"pairs put on the {self.description.frame or 'visible'} image's grid"] += 1
+            grid = "infrared" if scene.rig else self.description.frame or "visible"
+            notes[f"pairs put on the {grid} image's grid"] += 1
         sets = {}
         for name, source in entry.labels.items():
-            size = scene.own_sizes.get(name, scene.file_size)
+            drawn_on = self._drawn_on(name)
+            size = scene.own_sizes.get(drawn_on, scene.file_size)
+            check_size(entry.images[0], entry.stated_sizes.get(name, ()), size)
             if isinstance(source, str):
                 assert self.reader
                 labels = to_labels(
@@ -116,16 +129,27 @@ class Scanner:
                 )
             else:
                 labels = to_labels(source, size, entry.id, notes)
-            if (matrix := scene.from_own_pixels(name)) is not None:
-                labels = labels._replace(boxes=transform_boxes(labels.boxes, matrix))
+            labels = _on_the_grid(labels, drawn_on, scene, notes)
             labels.boxes[:, :2] -= scene.border
             sets[name] = labels
         return Record(scene.size, sets)
 
+    def _drawn_on(self, label_set: str) -> str:
+        """The modality in whose pixels a set is; or the set's name, if it is in the pair's."""
+        if label_set != SHARED or not self.description.rig:
+            return label_set
+        if not self.description.frame:
+            raise ConfigError(
+                "With a rig, the two images show different views. Set frame to visible or infrared, "
+                "for the image that the labels were drawn on."
+            )
+        return self.description.frame
+
     def _cache_key(self, entries: Sequence[Entry]) -> tuple[Path, str | None]:
         """The cache file for these entries, and a digest that changes when any of their files does."""
         own = self.description
-        reading = own.border, own.frame, own.visible.value_range, own.infrared.value_range
+        streams = [(stream.value_range, stream.bands) for stream in (own.visible, own.infrared)]
+        reading = own.border, own.frame, own.rig, streams
         settings = getattr(self.reader, "__name__", None), self.classes, reading
         name = hashlib.sha256(repr((settings, os.getcwd(), entries)).encode()).hexdigest()[:32]
         cache = cache_dir() / "labels" / f"{name}.npz"
@@ -141,6 +165,21 @@ class Scanner:
         # A file written just now could change again within its clock's resolution.
         settled = stamps[:, 2].max() < time.time_ns() - 2 * 10**9
         return cache, hashlib.sha256(stamps.tobytes()).hexdigest() if settled else None
+
+
+def _on_the_grid(labels: Labels, drawn_on: str, scene: Scene, notes: Notes) -> Labels:
+    """A rig's grid shows only part of the visible image, and may be turned a little against it."""
+    if (matrix := scene.from_own_pixels(drawn_on)) is None:
+        return labels
+    boxes = transform_boxes(labels.boxes, matrix)
+    if not scene.rig:
+        return labels._replace(boxes=boxes)
+    if are_horizontal(labels.boxes):
+        boxes = le90(made_horizontal(boxes))
+    cut = cut_to_window(boxes, scene.file_size).astype(boxes.dtype)
+    in_view = cut[:, 2:4].prod(1) >= _LEAST_IN_VIEW * boxes[:, 2:4].prod(1)
+    notes += Counter({"objects outside the infrared view dropped": int((~in_view).sum())})
+    return labels._replace(boxes=cut).select(in_view)
 
 
 def _pack(result: Scan) -> dict[str, np.ndarray]:

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from morcnn.data import tile_labels
 from morcnn.data.folders import find_folder
 from morcnn.data.formats.dota import TextRow, format_dota
-from morcnn.data.formats.label_files import named_format, recognise_format
-from morcnn.data.inputs.description import InputDescription
+from morcnn.data.formats.label_files import AUTO, LABEL_FORMATS, check_format_name, recognise_format
+from morcnn.data.inputs.description import BandsOption, InputDescription
 from morcnn.data.inputs.scene import Scene, open_scene
+from morcnn.data.inputs.source import Window
 from morcnn.data.modalities import MODALITIES
-from morcnn.data.pairing import Group, Pairing, files_by_stem, may_be_label
+from morcnn.data.pairing import Group, Pairing
 from morcnn.data.split_folder import SplitFolder
 from morcnn.data.tile_images import write_tile
 from morcnn.data.tiles import Tile, tile_origins
@@ -48,6 +49,9 @@ class Splitter:
     frame: str | None = None
     label_format: str | None = None
     """By default as their content shows."""
+    visible_bands: BandsOption = None
+    infrared_bands: BandsOption = None
+    """With one folder of images, these make each file a pair."""
 
     def __post_init__(self) -> None:
         if not (
@@ -71,6 +75,23 @@ class Splitter:
         return ["/".join(own[-1:] if distinct else own) for own in parts]
 
     @property
+    def tile_folders(self) -> list[str]:
+        one_file = self.infrared_bands and len(self.image_folders) == 1
+        return list(MODALITIES) if one_file else self._names(self.image_folders)
+
+    def open(self, images: Sequence[Any]) -> contextlib.AbstractContextManager[Scene]:
+        """One file serves both streams if no other is given."""
+        count = len(self.tile_folders)
+        description = InputDescription().with_options(
+            paired=count == 2,
+            frame=self.frame,
+            visible_bands=self.visible_bands,
+            infrared_bands=self.infrared_bands,
+        )
+        files = images[0], images[-1]
+        return open_scene(dict(zip(MODALITIES[:count], files, strict=False)), description)
+
+    @property
     def _folder(self) -> SplitFolder:
         return SplitFolder(self.out)
 
@@ -80,11 +101,11 @@ class Splitter:
             raise ConfigError("The tiles need a folder of their own.")
         images = [find_folder(source, name) for name in self.image_folders]
         labels = [find_folder(source, name) for name in self.label_folders]
-        label_format = self.label_format or self._recognise(labels)
+        label_format = self._format_of(labels)
         pairing = Pairing(
             images,
             labels,
-            named_format(label_format).suffix,
+            LABEL_FORMATS[label_format].suffix,
             labels_optional=label_format == "yolo",
             outside=[self.out],
         )
@@ -94,14 +115,26 @@ class Splitter:
         groups = list(map(pairing.group, pairing.stems(shared)))
         problems = [group.problem for group in groups if group.problem]
         jobs = [group for group in groups if not group.problem]
+        tiles = self.cut(jobs, images[0], label_format, problems, workers)
+        return Outcome(len(jobs), tiles, pairing.passed_over)
+
+    def cut(
+        self,
+        groups: Sequence[Group],
+        source: Path,
+        label_format: str,
+        problems: Sequence[str] = (),
+        workers: int | None = None,
+    ) -> int:
+        """Returns the number of tiles. ``problems`` are reported together with those that arise."""
         # The largest first, so that no core ends with one.
-        jobs.sort(key=lambda group: -os.path.getsize(str(group.images[0])))
+        jobs = sorted(groups, key=lambda group: -os.path.getsize(str(group.images[0])))
         with exclusive(self.out, "another morcnn split"):
             self._claim_folder(label_format)
-            self._remove_all_but({group.name for group in jobs}, images[0])
+            self._remove_all_but({group.name for group in jobs}, source)
             work = replace(self, label_format=label_format)._try_image
             results = list(parallel_map(work, jobs, f"splitting {source.name}", workers=workers))
-            problems += [result for result in results if isinstance(result, str)]
+            problems = [*problems, *(result for result in results if isinstance(result, str))]
             if problems:
                 heading = f"{len(problems)} images were not split:"
                 advice = (
@@ -109,26 +142,31 @@ class Splitter:
                 )
                 raise DataError("\n  ".join([heading, *problems[:20]]) + f"\n{advice}")
             self._folder.unfinished.unlink()
-        return Outcome(len(jobs), sum(map(int, results)), pairing.passed_over)
+        return sum(map(int, results))
 
-    @staticmethod
-    def _recognise(folders: Sequence[Path]) -> str:
-        listings = (files_by_stem(f, [suffix]) for f in folders[:1] for suffix in (".txt", ".xml"))
-        kinds = [[path for stem, path in own.items() if may_be_label(stem)] for own in listings]
-        paths: list[str] = max(kinds, key=len, default=[])
-        return recognise_format(paths)
+    def _format_of(self, folders: Sequence[Path]) -> str:
+        check_format_name(name := self.label_format or AUTO)
+        if name == AUTO:
+            name = recognise_format(folders[0]) if folders else "dota"
+        if name not in LABEL_FORMATS:
+            raise DataError(
+                f"These are {name} labels, and split needs a label file for each image "
+                f"({', '.join(LABEL_FORMATS)}), or one map with vector labels."
+            )
+        return name
 
     def _claim_folder(self, label_format: str) -> None:
         """Tiles cut in two ways must not mix, nor join files that we did not write."""
         folder, folders = self._folder, (self.image_folders, self.label_folders)
         cutting = [*folders, self.size, self.overlap, self.scales, self.suffix or ".png"]
-        settings = repr(cutting)
+        bands = [self.visible_bands, self.infrared_bands]
+        settings = repr(cutting + bands if any(bands) else cutting)
         if not (folder.settings.exists() and folder.settings.read_text("utf-8") == settings):
             if folder.settings.exists() and any(folder.whole.rglob("*.json")):
                 raise ConfigError(
                     f"{self.out} holds tiles that were cut with other settings; choose another folder."
                 )
-            names = [name for own in folders for name in self._names(own)]
+            names = [*self.tile_folders, *self._names(self.label_folders)]
             if any(path.is_file() for name in names for path in (self.out / name).rglob("*")):
                 raise ConfigError(f"{self.out} holds other files; choose another folder.")
         write_text(folder.unfinished, "")
@@ -147,7 +185,7 @@ class Splitter:
         return {"tiles": []}
 
     def _image_paths(self, tile: str, suffix: str) -> list[Path]:
-        return [self.out / name / f"{tile}{suffix}" for name in self._names(self.image_folders)]
+        return [self.out / name / f"{tile}{suffix}" for name in self.tile_folders]
 
     def _label_paths(self, root: Path, name: str) -> list[Path]:
         return [root / folder / f"{name}.txt" for folder in self._names(self.label_folders)]
@@ -174,11 +212,14 @@ class Splitter:
                 if image.is_relative_to(source.absolute()) or not image.exists():
                     self._remove(name)
 
-    def _try_image(self, group: Group) -> int | str:
+    def _made_from(self, group: Group) -> list[list[int]]:
+        """It changes whenever the tiles would."""
         files = filter(None, (*group.images, *group.labels))
         stamps = [[own.st_size, own.st_mtime_ns] for own in map(os.stat, files)]
-        stamps += [[MODALITIES.index(self.frame)]] if self.frame else []
-        done = self._read_record(group.name)
+        return stamps + ([[MODALITIES.index(self.frame)]] if self.frame else [])
+
+    def _try_image(self, group: Group) -> int | str:
+        stamps, done = self._made_from(group), self._read_record(group.name)
         present = (any(map(Path.exists, own)) for t in done["tiles"] for own in self._tile_paths(t))
         if done.get("made_from") == stamps and all(present):
             return len(done["tiles"])
@@ -187,24 +228,27 @@ class Splitter:
             return f"{image}: its tiles would replace those of {earlier}; rename it, or use another folder"
         self._remove(group.name)
         try:
-            inputs = dict(zip(MODALITIES, group.images, strict=False))
-            with open_scene(inputs, InputDescription(frame=self.frame)) as scene:
+            with self.open(group.images) as scene:
                 return self._split_scene(scene, group, stamps)
         except DataError as error:
             self._remove(group.name)
             return str(error)
 
+    def _area(self, scene: Scene) -> Window:
+        return 0, 0, *scene.size
+
     def _split_scene(self, scene: Scene, group: Group, stamps: list[list[int]]) -> int:
-        tiles = []
+        tiles, area = [], self._area(scene)
         for scale in dict.fromkeys(self.scales):
             side, overlap = int(self.size / scale), int(self.overlap / scale)
-            tiles += [Tile(group.name, side, *xy) for xy in tile_origins(scene.size, side, overlap)]
+            origins = tile_origins(area[2:], side, overlap)
+            tiles += [Tile(group.name, side, area[0] + x, area[1] + y) for x, y in origins]
         label_sets = self._label_sets(scene, group)
         record = {"tiles": [tile.name for tile in tiles], "image": os.path.abspath(scene.name)}
         write_json(self._record(group.name), record)  # so that they can go if this is cut short
-        folders = [self.out / name for name in self._names(self.image_folders)]
+        folders = [self.out / name for name in self.tile_folders]
         for tile in sorted(tiles, key=lambda tile: tile.y):  # as most files are stored
-            write_tile(scene, tile, folders, self.suffix)
+            write_tile(scene, tile, area, folders, self.suffix)
         for i, rows in enumerate(label_sets):
             write_text(self._label_paths(self._folder.whole, group.name)[i], format_dota(rows))
             for tile, own in zip(tiles, tile_labels.rows_by_tile(rows, tiles), strict=True):

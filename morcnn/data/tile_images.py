@@ -8,6 +8,7 @@ import numpy as np
 from morcnn.data.images import write_image
 from morcnn.data.inputs.levels import NO_DATA
 from morcnn.data.inputs.scene import Scene
+from morcnn.data.inputs.source import Window
 from morcnn.data.inputs.tile_notes import format_note
 from morcnn.data.tiles import Tile
 from morcnn.errors import DataError
@@ -30,10 +31,15 @@ def _filled(
     return tile
 
 
-def write_tile(scene: Scene, tile: Tile, folders: Sequence[Path], suffix: str | None) -> None:
-    """One file in each modality's folder: by default PNG, or TIFF for values that PNG cannot hold."""
-    side, (width, height) = int(tile.side), scene.size
-    window = tile.x, tile.y, min(side, width - tile.x), min(side, height - tile.y)
+def write_tile(
+    scene: Scene, tile: Tile, area: Window, folders: Sequence[Path], suffix: str | None
+) -> None:
+    """One file in each modality's folder: by default PNG, or TIFF for values that PNG cannot hold.
+
+    It shows nothing beyond ``area``.
+    """
+    side, right, bottom = int(tile.side), area[0] + area[2], area[1] + area[3]
+    window = tile.x, tile.y, min(side, right - tile.x), min(side, bottom - tile.y)
     stored, known = scene.stored(window)
     for folder, (modality, values) in zip(folders, stored.items(), strict=True):
         own = suffix or (".png" if values.dtype in _HOLDS[".png"] else ".tif")
@@ -43,6 +49,7 @@ def write_tile(scene: Scene, tile: Tile, folders: Sequence[Path], suffix: str | 
         spread = None if values.dtype == np.uint8 else scene.spread(modality)
         low, _, high = spread or (0, 0, 255)
         fill = low + np.array(NO_DATA) / 255 * (high - low)
-        note = format_note(spread, scene.ground_resolution)
+        bands = scene.description.stream(modality).bands
+        note = format_note(spread, scene.ground_resolution, bands, scene.one_file)
         with replacing(folder / f"{tile.name}{own}") as temporary:
             write_image(temporary, _filled(values, known, side, fill), note)

@@ -9,7 +9,7 @@ from mmengine import Config
 from mmengine.hooks import CheckpointHook
 from mmengine.registry import HOOKS
 
-from morcnn.engine.config import nested_dicts
+from morcnn.engine.nodes import nested_dicts
 from morcnn.errors import ConfigError
 from morcnn.evaluation.metric import RotatedAPMetric
 

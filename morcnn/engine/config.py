@@ -1,21 +1,25 @@
 """Find a config, and apply what the command line says."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config, init_default_scope
-from mmrotate.registry import DATASETS, MODELS
+from mmrotate.registry import DATASETS
 
 import morcnn
+from morcnn.data.data_file import DataFile, is_data_file
 from morcnn.data.datasets.base import CheckedDataset
+from morcnn.engine import recipes
 from morcnn.engine.fast_hook import fast_settings
+from morcnn.engine.nodes import LOADERS, dataset_configs, nested_dicts, part_class
 from morcnn.engine.stock_configs import use_our_metric
-from morcnn.errors import ConfigError
+from morcnn.errors import ConfigError, MorcnnError
 from morcnn.system.user_code import import_modules
 
-LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+WRITTEN_CONFIG = "config.py"
+"""The name under which a run from a data file leaves its config in the work folder."""
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -34,20 +38,6 @@ def find_config(name: str | Path) -> Path:
     near = difflib.get_close_matches(stem, shipped, 3, 0.4)
     hint = f" Did you mean {' or '.join(near)}?" if near else ""
     raise ConfigError(f"{name} is neither a file nor a shipped config.{hint}")
-
-
-def nested_dicts(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, dict):
-        yield node
-    if isinstance(node, dict | list | tuple):
-        for child in list(node.values() if isinstance(node, dict) else node):
-            yield from nested_dicts(child)
-
-
-def dataset_configs(cfg: Config, loaders: tuple[str, ...] = LOADERS) -> list[dict[str, Any]]:
-    """The loaders' data sets, also those inside wrappers such as RepeatDataset."""
-    nodes = nested_dicts([cfg.get(loader) for loader in loaders])
-    return [node for node in nodes if "type" in node and "data_root" in node]
 
 
 def checked_datasets(cfg: Config, loader: str) -> list[tuple[dict[str, Any], CheckedDataset]]:
@@ -96,11 +86,16 @@ def class_names(cfg: Config) -> tuple[str, ...]:
     )
 
 
-def build_dataset(cfg: Config, loader: str) -> Any:
-    """A loader's data set, without wrappers."""
+def build_datasets(cfg: Config, loader: str) -> list[Any]:
+    """A loader's data sets, without wrappers."""
     if not (datasets := dataset_configs(cfg, (loader,))):
         raise ConfigError(f"The config's {loader} has no data set with a data_root.")
-    return DATASETS.build(datasets[0])
+    return list(map(DATASETS.build, datasets))
+
+
+def build_dataset(cfg: Config, loader: str) -> Any:
+    """The first of them."""
+    return build_datasets(cfg, loader)[0]
 
 
 def _fill_in_classes(model: dict[str, Any], classes: Sequence[str]) -> None:
@@ -109,10 +104,7 @@ def _fill_in_classes(model: dict[str, Any], classes: Sequence[str]) -> None:
     for node in nested_dicts(heads):
         if "num_classes" in node:
             node["num_classes"] = len(classes)
-            kind = (
-                MODELS.get(node["type"]) if isinstance(node.get("type"), str) else node.get("type")
-            )
-            if complete := getattr(kind, "complete_config", None):
+            if complete := getattr(part_class(node), "complete_config", None):
                 complete(node, classes)
 
 
@@ -128,17 +120,36 @@ def load_config(
     options: Mapping[str, Any] | None = None,
     *,
     from_scratch: bool = False,
+    model: str | None = None,
+    network: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    size: Sequence[int] | None = None,
+    batch: int | None = None,
     **dataset_options: Any,
 ) -> Config:
-    """Read a config and register what it needs.
+    """Read a config, or make one from a ``data.yaml`` and a ``model``, and register what it needs.
 
-    ``dataset_options`` that are not None go to every data set; ``options``, with dotted keys,
-    come last. The heads' classes are then taken from the data set.
+    ``network`` replaces that model's own, for a test. ``dataset_options`` that are not None go to
+    every data set; ``options``, with dotted keys, come last. The heads' classes are then taken from
+    the data set.
     """
     morcnn.register()
-    path = find_config(name)
+    data = DataFile(Path(name), dataset_options.get("data_root")) if is_data_file(name) else None
+    if model and not data:
+        raise ConfigError(f"--model is for a data.yaml; {name} has a model of its own.")
+    path = find_config(recipes.config_for(data, model) if data else name)
     try:
         cfg = Config.fromfile(path, import_custom_modules=False)
+        if data:
+            recipes.use_data(cfg, data, model or path.stem, dataset_options.pop("split", None))
+            cfg.model = network or cfg.model
+            cfg = Config(cfg.to_dict(), cfg_text=cfg.text, filename=WRITTEN_CONFIG)
+        if epochs is not None:
+            recipes.set_epochs(cfg, epochs)
+        if batch is not None:
+            recipes.set_batch(cfg, batch)
+        if size:
+            recipes.set_size(cfg, size)
         if from_scratch:
             drop_pretrained(cfg.model)
             cfg.load_from = None
@@ -158,6 +169,8 @@ def load_config(
         if classes := class_names(cfg):
             _fill_in_classes(cfg.model, classes)
     except Exception as error:  # a config is a program, and can fail in any way
-        raise ConfigError(f"{path}: {error}") from error
-    cfg.setdefault("work_dir", str(Path("work_dirs", path.stem)))
+        if data and isinstance(error, MorcnnError):
+            raise
+        raise ConfigError(f"{name if data else path}: {error}") from error
+    cfg.setdefault("work_dir", str(Path("work_dirs", (data.path if data else path).stem)))
     return cfg

@@ -12,14 +12,11 @@ from mmrotate.registry import MODELS
 
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.measure import measure_inputs
-from morcnn.engine.config import (
-    build_dataset,
-    class_names,
-    drop_pretrained,
-    load_config,
-    nested_dicts,
-)
+from morcnn.engine import recipes
+from morcnn.engine.config import build_dataset, class_names, drop_pretrained, load_config
+from morcnn.engine.fitted_settings import take_from_weights
 from morcnn.engine.inputs import stated_input, with_network_scale
+from morcnn.engine.nodes import nested_dicts
 from morcnn.errors import ConfigError, MissingFolder, WeightsError
 from morcnn.weights.migrations import FORMAT_VERSION
 from morcnn.weights.reading import read_checkpoint
@@ -49,6 +46,7 @@ def describe_by_config(
     """The config gives the model. The input and classes are those that the weights store, if they do."""
     cfg, checkpoint = load_config(config, data_root=data_root), read_checkpoint(weights)
     if stored := checkpoint["description"]:
+        take_from_weights(cfg.model, stored["model"])
         trained = InputDescription.from_dict(stored["input"])
         return describe_model(cfg, class_names(cfg), trained, stored["trained_on"])
     try:
@@ -62,6 +60,19 @@ def describe_by_config(
         )
         inputs = stated_input(cfg)
     return describe_model(cfg, class_names(cfg), inputs)
+
+
+def model_of(weights: str | Path) -> str:
+    """The name, among ``recipes.MODELS``, of the model with these weights' backbone and neck."""
+    stored = (read_checkpoint(weights)["description"] or {}).get("model", {})
+    for name, configs in recipes.MODELS.items():
+        for config in filter(None, configs):
+            own = describe_model(load_config(config), (), InputDescription())["model"]
+            if all(own[part] == stored.get(part) for part in ("backbone", "neck")):
+                return name
+    raise ConfigError(
+        f"{weights} is not for one of the usual models. Give its config with --model."
+    )
 
 
 def check_same_meaning(

@@ -20,6 +20,12 @@ class ProgressBar(Hook):
         self.bar = tqdm(
             total=runner.max_iters, initial=runner.iter, desc="training", unit="step", mininterval=2
         )
+        runner.logger.handlers[0].addFilter(self._make_room)
+
+    def _make_room(self, record: Any) -> bool:
+        """For a line of the log. The bar is drawn again below it."""
+        self.bar.clear()
+        return True
 
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None

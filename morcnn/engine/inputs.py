@@ -1,27 +1,20 @@
 """Give every data set of a run the same input description, and the weights their record of it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from mmengine import Config
 from mmengine.logging import print_log
 
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.source import Size
-from morcnn.engine.config import checked_datasets, nested_dicts
-
-
-def _resize_steps(cfg: Config, loader: str) -> Iterator[dict[str, Any]]:
-    for node in nested_dicts(cfg.get(loader)):
-        if "Resize" in str(node.get("type")) and node.get("scale"):
-            yield node
+from morcnn.engine.config import checked_datasets
+from morcnn.engine.nodes import resize_steps
 
 
 def network_scale(cfg: Config) -> tuple[Size | None, bool]:
     """The scale and ``keep_ratio`` with which the config scores, or else trains."""
     loaders = "test_dataloader", "val_dataloader", "train_dataloader"
-    for step in (step for loader in loaders for step in _resize_steps(cfg, loader)):
+    for step in (step for loader in loaders for step in resize_steps(cfg, loader)):
         scale = (step["scale"],) * 2 if isinstance(step["scale"], int) else tuple(step["scale"])
         if all(isinstance(side, int) for side in scale):  # RandomResize has a range
             return scale, step.get("keep_ratio", step["type"] == "TwoStreamRResize")
@@ -47,7 +40,7 @@ def read_as(cfg: Config, description: InputDescription, *loaders: str) -> None:
 
 
 def set_test_scale(cfg: Config, scale: Size, keep_ratio: bool | None = None) -> None:
-    for step in _resize_steps(cfg, "test_dataloader"):
+    for step in resize_steps(cfg, "test_dataloader"):
         step.update(scale=scale, **{} if keep_ratio is None else {"keep_ratio": keep_ratio})
 
 

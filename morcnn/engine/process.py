@@ -9,8 +9,8 @@ import platform
 import torch
 from mmengine import Config
 
-from morcnn.engine.config import LOADERS
 from morcnn.engine.fast_hook import fast_settings
+from morcnn.engine.nodes import LOADERS
 from morcnn.errors import ConfigError
 from morcnn.fast.precision import has_native_bfloat16
 from morcnn.system.parallel import core_count

@@ -130,8 +130,12 @@ class Resumption:
             before, now = (own.stream(name).value_range for own in (trained, stated))
             if before != now:
                 self._refuse(f"{name}_range", before or "auto", now or "auto")
-        if trained.frame != stated.frame:
-            self._refuse("frame", trained.frame, stated.frame)
+            bands = [own.stream(name).bands for own in (trained, stated)]
+            if bands[0] != bands[1]:
+                self._refuse(f"{name}_bands", *bands)
+        for key in "frame", "rig":
+            if getattr(trained, key) != getattr(stated, key):
+                self._refuse(key, getattr(trained, key), getattr(stated, key))
         if trained.scale not in (None, stated.scale):
             self._refuse("the scale", trained.scale, stated.scale)
 

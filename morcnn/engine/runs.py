@@ -15,9 +15,11 @@ from mmengine.hooks import EMAHook, Hook
 from morcnn.data.inputs.description import InputDescription
 from morcnn.engine import inputs
 from morcnn.engine.checkpointing import CheckpointFiles, SafeCheckpointHook, use_safe_hook
-from morcnn.engine.config import LOADERS, drop_pretrained
+from morcnn.engine.config import drop_pretrained
+from morcnn.engine.fitted_settings import fit_to_labels, take_from_weights
 from morcnn.engine.hooks import TrainingCurves
 from morcnn.engine.loop import ResumableTrainLoop
+from morcnn.engine.nodes import LOADERS
 from morcnn.engine.optimizer import GuardedOptimWrapper
 from morcnn.engine.process import fit_to_machine, is_first_process
 from morcnn.engine.resuming import Resumption
@@ -30,8 +32,11 @@ from morcnn.engine.splits import (
 )
 from morcnn.engine.stock_configs import fit_amp_to_machine
 from morcnn.errors import ConfigError, DataError, WeightsError
+from morcnn.evaluation.coco import coco_scores, format_coco
+from morcnn.evaluation.metric import RotatedAPMetric
 from morcnn.evaluation.plots import draw_test
 from morcnn.evaluation.report import Report
+from morcnn.evaluation.summary import format_summary, summarise
 from morcnn.system.files import exclusive, write_json
 from morcnn.weights.fitting import load_weights
 from morcnn.weights.reading import local_copy, read_checkpoint
@@ -122,6 +127,7 @@ def _train(cfg: Config, overwrite: bool, hooks: Sequence[Hook]) -> Path:
     trained_on = separate_splits(cfg)
     if resumption:
         resumption.check_settings(cfg)
+    fit_to_labels(cfg)
     use_safe_hook(cfg)
     fit_amp_to_machine(cfg)
     if cfg.train_cfg.get("type") == "EpochBasedTrainLoop":
@@ -154,6 +160,17 @@ def _chosen_model(runner: SafeRunner) -> Any:
     return next(averages, runner.bare_model)
 
 
+def _further_scores(metric: RotatedAPMetric, logger: Any) -> Report:
+    """Those that validation has no time for."""
+    classes = metric.dataset_meta["classes"]
+    scores: Report = {"summary": summarise(metric.matches, classes)}
+    logger.info("\n" + format_summary(scores["summary"]))
+    if coco := coco_scores(metric.scored, len(classes)):
+        scores["coco"] = coco
+        logger.info("\n" + format_coco(coco))
+    return scores
+
+
 def test(
     cfg: Config,
     weights: str | Path,
@@ -177,6 +194,7 @@ def test(
         else inputs.stated_input(cfg)
     )
     inputs.read_as(cfg, trained, "test_dataloader")
+    take_from_weights(cfg.model, description["model"] if description else {})
     if not own_scale:
         inputs.test_at_trained_scale(cfg, trained)
     seen = images_trained_on(cfg, description["trained_on"]) if description else []
@@ -198,6 +216,8 @@ def test(
         metrics.append(DumpResults(dump))
     scores = runner.test()
     report = next(filter(None, (getattr(metric, "report", None) for metric in metrics)), scores)
+    if scored := next((metric for metric in metrics if getattr(metric, "report", None)), None):
+        report = {**report, **_further_scores(scored, runner.logger)}
     if seen and report:
         report = {**report, "trained_on": len(seen)}
         runner.logger.warning(f"The weights were trained on {len(seen):,} of these images.")

@@ -10,7 +10,8 @@ from mmengine import Config
 from morcnn.data.holdout import FINGERPRINT_LENGTH, fingerprint, origin
 from morcnn.data.scan import Entry
 from morcnn.data.transforms.cmlf import chosen_labels
-from morcnn.engine.config import checked_datasets, dataset_configs
+from morcnn.engine.config import checked_datasets
+from morcnn.engine.nodes import dataset_configs
 from morcnn.errors import ConfigError, DataError
 
 SCORING_LOADERS = ("val_dataloader", "test_dataloader")

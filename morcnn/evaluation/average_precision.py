@@ -1,5 +1,6 @@
 """VOC average precision on exact rotated IoU."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -62,6 +63,16 @@ class Matches:
         self.order = np.argsort(-found.scores, kind="stable")
         self.iou, self.nearest = iou[self.order], nearest[self.order]
         self.labels, self.scores = found.labels[self.order], found.scores[self.order]
+        self._areas = found.boxes[self.order, 2:4].prod(1)
+        self._may_be_false = np.ones(len(self.order), bool)
+
+    def of_area(self, least: float, most: float) -> "Matches":
+        """As in COCO, other objects count as difficult, and other detections are never false."""
+        own, areas = copy.copy(self), self.truth.boxes[:, 2:4].prod(1)
+        others = (areas < least) | (areas >= most)
+        own.truth = self.truth._replace(difficult=self.truth.difficult | others)
+        own._may_be_false = (self._areas >= least) & (self._areas < most)
+        return own
 
     def outcomes(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """Which detections are true and which false. One on a difficult object is neither."""
@@ -72,7 +83,7 @@ class Matches:
         claims = np.flatnonzero(close & ~ignored)
         true = np.zeros(len(close), bool)
         true[claims[np.unique(self.nearest[claims], return_index=True)[1]]] = True
-        return true, ~true & ~ignored
+        return true, ~true & ~ignored & self._may_be_false
 
     def object_counts(self, num_classes: int) -> np.ndarray:
         return np.bincount(self.truth.classes[~self.truth.difficult], minlength=num_classes)

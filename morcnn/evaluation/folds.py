@@ -3,7 +3,8 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
-from morcnn.evaluation.report import Report, ap_name, describe, format_table
+from morcnn.evaluation.report import Report, ap_name, describe
+from morcnn.evaluation.tables import format_table
 
 
 def _spread(values: Sequence[float]) -> dict[str, float | None]:

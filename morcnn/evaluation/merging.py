@@ -14,14 +14,18 @@ _BOXES_AT_ONCE = 256
 
 
 def suppress(
-    ranked: Detections, iou_threshold: float, origins: np.ndarray | None = None
+    ranked: Detections,
+    iou_threshold: float,
+    origins: np.ndarray | None = None,
+    *,
+    across_classes: bool = False,
 ) -> Detections:
-    """Greedy NMS by rotated IoU within each class, where an earlier box beats a later one.
+    """Greedy NMS by rotated IoU, by default within each class, where an earlier box beats a later one.
 
     Boxes with the same number in ``origins`` never compete. A tree finds the neighbours, so the time
     is linear in the scene's area.
     """
-    boxes, labels = ranked.boxes, ranked.labels
+    boxes, labels = ranked.boxes, np.zeros_like(ranked.labels) if across_classes else ranked.labels
     origins = np.arange(len(boxes)) if origins is None else origins
     diagonals = _enclosing_diagonals(boxes)
     tree, alive = shapely.STRtree(diagonals), np.ones(len(boxes), bool)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from terminaltables import AsciiTable
 
 from morcnn.evaluation.average_precision import PROTOCOLS, Matches, average_precision
+from morcnn.evaluation.tables import format_table
 
 Report = dict[str, Any]
 
@@ -40,15 +40,6 @@ def describe(report: Report) -> str:
     thresholds = ", ".join(f"{threshold:g}" for threshold in report["iou_thresholds"])
     protocol = f"{report['protocol']} AP at IoU {thresholds}"
     return f"split {report['split']}, {report['label_set']} labels, {protocol}"
-
-
-def format_table(rows: Sequence[Sequence[Any]]) -> str:
-    """The first row is the heading."""
-
-    def cell(value: Any) -> str:
-        return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
-
-    return AsciiTable([[cell(value) for value in row] for row in rows]).table
 
 
 def format_report(report: Report) -> str:

@@ -11,24 +11,26 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from morcnn.data.geometry import box_corners
+from morcnn.data.geometry import box_corners, made_horizontal, transform_boxes
 from morcnn.data.images import unstacked
-from morcnn.data.inputs.description import InputDescription, RangeOption
+from morcnn.data.inputs.description import BandsOption, InputDescription, RangeOption, RigOption
 from morcnn.data.inputs.levels import is_blank
 from morcnn.data.inputs.reader import Input
+from morcnn.data.inputs.rig import inverted
 from morcnn.data.inputs.scene import Scene, open_scene
 from morcnn.data.inputs.source import Pixels, Window
 from morcnn.data.inputs.windows import ZOOMS, Plan, plan, seam_distance
+from morcnn.data.labels import ClassTable, LineError
 from morcnn.data.modalities import CHANNELS, MODALITIES
 from morcnn.errors import BlankImage, ConfigError, DataError
 from morcnn.evaluation.detections import Detections
 from morcnn.evaluation.drawing import draw_scene
-from morcnn.evaluation.merging import merge_detections
+from morcnn.evaluation.merging import merge_detections, suppress
 from morcnn.inference.network import Network, is_onnx
 from morcnn.inference.onnx_network import OnnxNetwork
 from morcnn.inference.result import Result
 
-_MERGE_IOU = 0.1
+_MERGE_IOU, _AGNOSTIC_IOU = 0.1, 0.5
 
 
 class Detector:
@@ -42,7 +44,11 @@ class Detector:
             for ONNX the CPU.
         precision: ``auto``, ``float32`` or ``bfloat16``.
         least_score: detections at or below it are left out. By default 0.25, or an ONNX file's own.
-        frame: where a pair's sizes differ, the modality whose pixels the results are in.
+        classes: the names of the only classes to report.
+        agnostic_nms: of overlapping boxes of different classes, report only the best.
+        rig: a file from ``morcnn register``, or ``none`` for aligned pairs. By default as in training.
+        visible_bands, infrared_bands: the bands to read, counted from 1. By default as in training.
+        frame: where a pair's sizes or views differ, the modality whose pixels the results are in.
         visible_range, infrared_range: the stored values for black and white, or ``auto`` to stretch
             each deep image over its own. By default as in training.
         border: pixels to crop from each side. By default the training files', where an input has it.
@@ -59,6 +65,11 @@ class Detector:
         device: str | int | None = None,
         precision: str = "auto",
         least_score: float | None = None,
+        classes: Sequence[str] | None = None,
+        agnostic_nms: bool = False,
+        rig: RigOption = None,
+        visible_bands: BandsOption = None,
+        infrared_bands: BandsOption = None,
         frame: str | None = None,
         visible_range: RangeOption = None,
         infrared_range: RangeOption = None,
@@ -107,7 +118,11 @@ class Detector:
             border=border,
             visible_range=visible_range,
             infrared_range=infrared_range,
+            visible_bands=visible_bands,
+            infrared_bands=infrared_bands,
+            rig=rig,
         )
+        self._reported, self._agnostic_nms = _numbers_of(classes, self.classes), agnostic_nms
         self.border, self.zoom, self.tile, self.overlap = border, zoom, tile, overlap
 
     def __call__(self, visible: Input | None = None, infrared: Input | None = None) -> Result:
@@ -118,6 +133,8 @@ class Detector:
 
     def modalities_for(self, given: Sequence[str]) -> Sequence[str]:
         """The modalities that the model will see, given inputs under these names."""
+        if len(given) == 1 and self.description.one_file:
+            return self.modalities
         if len(given) == 1 and self.survives_one_sensor:
             return given
         if len(given) < len(self.modalities):
@@ -160,7 +177,7 @@ class Detector:
             found = found.select(inner)
             parts.append((found, np.column_stack([np.eye(2), window[:2]])))
             whole.append(seam_distance(box_corners(found.boxes), window, scene.size).min(1) > 2)
-        boxes, scores, labels = (
+        boxes, scores, labels = self._chosen(
             parts[1][0]
             if len(parts) == 2 and len(windows.windows) == 1
             else merge_detections(parts, _MERGE_IOU, np.concatenate(whole))
@@ -170,7 +187,18 @@ class Detector:
             f"{count:,} of {len(windows.windows):,} windows {note}" for note, count in notes.items()
         ]
         place = scene.file_size, scene.crs, scene.transform
+        if scene.rig and (matrix := scene.to_visible) is not None:
+            boxes, place = transform_boxes(boxes, matrix), (scene.rig.visible_size, None, None)
+        if self.description.horizontal:
+            boxes = made_horizontal(boxes)
         return Result(boxes, scores, labels, self.classes, *place, windows.summary, counted)
+
+    def _chosen(self, found: Detections) -> Detections:
+        found = found.select(np.isin(found.labels, self._reported))
+        if not self._agnostic_nms:
+            return found
+        ranked = found.select(np.argsort(-found.scores, kind="stable"))
+        return suppress(ranked, _AGNOSTIC_IOU, across_classes=True)
 
     def _detect_windows(
         self, scene: Scene, windows: Plan, notes: Counter[str]
@@ -234,8 +262,21 @@ class Detector:
 
     def draw(self, scene: Scene, result: Result) -> np.ndarray:
         """A BGR picture of what the network saw, with the modalities side by side."""
-        boxes = result.boxes - [scene.border, scene.border, 0, 0, 0]
+        matrix = scene.to_visible
+        boxes = result.boxes if matrix is None else transform_boxes(result.boxes, inverted(matrix))
+        boxes = boxes - [scene.border, scene.border, 0, 0, 0]
         return draw_scene(scene, self.classes, boxes, result.labels, result.scores)
+
+
+def _numbers_of(names: Sequence[str] | None, classes: tuple[str, ...]) -> list[int]:
+    """By default all."""
+    if names is None:
+        return list(range(len(classes)))
+    table = ClassTable(classes)
+    try:
+        return [table.index(str(own), Counter()) or 0 for own in np.atleast_1d(names)]
+    except LineError as error:
+        raise ConfigError(str(error)) from None
 
 
 def _blank_half(pixels: Pixels) -> str | None:

@@ -10,7 +10,7 @@ import mmengine.registry
 import mmrotate.registry
 from mmengine import ConfigDict, DefaultScope
 
-from morcnn.engine.config import nested_dicts
+from morcnn.engine.nodes import nested_dicts
 from morcnn.errors import WeightsError
 from morcnn.weights.fitting import load_weights
 from morcnn.weights.reading import read_checkpoint
@@ -79,33 +79,43 @@ def _allowed(name: object) -> bool:
     return name in _OPERATORS
 
 
-def load_model(
-    weights: str | Path, description: dict[str, Any] | None = None
-) -> tuple[Any, dict[str, Any]]:
-    """The model, on the CPU and ready for inference, and its description: by default the file's own."""
-    checkpoint = read_checkpoint(weights)
-    description = description or checkpoint["description"]
+def _model_config(weights: str | Path, description: dict[str, Any] | None) -> ConfigDict:
     if description is None:
         raise WeightsError(
             f"{weights} does not say which model it is for. Add --config CONFIG, or store it once: "
             f"morcnn export {weights} --config CONFIG --out model.safetensors"
         )
     importlib.import_module("moon")  # registers the parts that the file may name
+    if not isinstance(description.get("model"), dict):
+        raise WeightsError(f"{weights}: its model cannot be built (it is not described).")
+    cfg = ConfigDict(description["model"])
+    for node in nested_dicts(cfg):
+        node.pop("init_cfg", None)
+        if node.get("_scope_") not in (None, "mmrotate", "mmdet") or (
+            "type" in node and not _allowed(node["type"])
+        ):
+            raise WeightsError(
+                f"{weights} names {node.get('type')!r}, which is not a registered part of a network. "
+                "If it is your own, import its module first, or add --import FILE_OR_MODULE."
+            )
+    return cfg
+
+
+def stored_model(weights: str | Path) -> ConfigDict:
+    """The config of the model that the file describes, if it is safe to build."""
+    return _model_config(weights, read_checkpoint(weights)["description"])
+
+
+def load_model(
+    weights: str | Path, description: dict[str, Any] | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The model, on the CPU and ready for inference, and its description: by default the file's own."""
+    checkpoint = read_checkpoint(weights)
+    description = description or checkpoint["description"]
+    cfg = _model_config(weights, description)
     try:
-        cfg = ConfigDict(description["model"])
-        for node in nested_dicts(cfg):
-            node.pop("init_cfg", None)
-            if node.get("_scope_") not in (None, "mmrotate", "mmdet") or (
-                "type" in node and not _allowed(node["type"])
-            ):
-                raise WeightsError(
-                    f"{weights} names {node.get('type')!r}, which is not a registered part of a network. "
-                    "If it is your own, import its module first, or add --import FILE_OR_MODULE."
-                )
         with DefaultScope.overwrite_default_scope("mmrotate"):
             model = mmrotate.registry.MODELS.build(cfg)
-    except WeightsError:
-        raise
     except Exception as error:  # a constructor can refuse a damaged config in any way
         raise WeightsError(f"{weights}: its model cannot be built ({error!r}).") from error
     load_weights(model, checkpoint, weights, description["classes"])

@@ -18,7 +18,7 @@ from morcnn.evaluation.merging import suppress
 from morcnn.inference.network import DEFAULT_LEAST_SCORE, Sensors
 from morcnn.system.parallel import core_count
 
-FORMAT = 1
+FORMAT = 2
 _CPU = "CPUExecutionProvider"
 
 

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from morcnn.data.inputs.video import GainControl, Video, paired_frames
 from morcnn.errors import BlankImage, DataError
 from morcnn.inference.detector import Detector
+from morcnn.inference.table import Table
 from morcnn.system.files import replacing, write_text
 
 _TICK = Fraction(1, 90_000)
@@ -71,10 +72,16 @@ class VideoJob:
     """After :meth:`run`, ``found`` counts the detections, and ``problems`` and ``notes`` are for the user."""
 
     def __init__(
-        self, detector: Detector, files: Mapping[str, Path], out: Path, format: str, pictures: bool
+        self,
+        detector: Detector,
+        files: Mapping[str, Path],
+        out: Path,
+        format: str,
+        pictures: bool,
+        table: Table | None = None,
     ) -> None:
         self.detector, self.files, self.out = detector, files, out
-        self.format, self.pictures = format, pictures
+        self.format, self.pictures, self.table = format, pictures, table
         self.first = next(iter(files.values()))
         self.frames = self.found = 0
         self.problems: list[str] = []
@@ -134,7 +141,9 @@ class VideoJob:
                 picture = self.detector.draw(scene, result) if self.pictures else None
             self.notes.update((result.reading, *result.notes))
             self.frames, self.found = self.frames + 1, self.found + len(result)
-            if self.format == "json":
+            if self.table:
+                self.table.add(result, str(self.first), number, round(seconds, 4))
+            elif self.format == "json":
                 self._listing = self._listing or self._open(_JsonList, f"{self.first.stem}.json")
                 self._listing.add(
                     {"frame": number, "seconds": round(seconds, 4), **result.to_dict()}

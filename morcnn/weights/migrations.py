@@ -4,6 +4,7 @@
 |---|---|
 | 1 | SMFF's offsets gained their ``gain`` |
 | 2 | ``input`` became an ``InputDescription``; ``trained_on`` was added |
+| 3 | ``input`` gained ``rig``, ``one_file``, ``horizontal`` and ``bands``, all off by default |
 """
 
 import json
@@ -16,7 +17,7 @@ import torch
 from morcnn.data.inputs.description import InputDescription, Stream
 from morcnn.errors import WeightsError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Of checkpoints and weight files. Every release reads all earlier versions."""
 
 

@@ -5,15 +5,6 @@ dota_classes = [
     *("large-vehicle", "ship", "tennis-court", "basketball-court", "storage-tank"),
     *("soccer-ball-field", "roundabout", "harbor", "swimming-pool", "helicopter"),
 ]
-# Eq. 5.
-dota_subspaces = [
-    ["bridge", "helicopter", "ground-track-field", "plane"],
-    ["large-vehicle", "small-vehicle", "ship"],
-    ["harbor", "swimming-pool"],
-    ["tennis-court", "basketball-court"],
-    ["roundabout", "soccer-ball-field"],
-    ["baseball-diamond", "storage-tank"],
-]
 proposals = dict(nms_pre=6000, nms_pre_total=6000, max_per_img=800)
 
 model = dict(
@@ -26,7 +17,7 @@ model = dict(
         bbox_head=dict(
             decoupled=True,
             classes=dota_classes,
-            subspaces=dota_subspaces,
+            subspaces="auto",  # Eq. 5 for these classes; for others, from the training labels
             loss_subspace=dict(type="SubspaceLoss"),
             subspace_regression=dict(type="SelfExpressiveLayer"),
         ),

@@ -10,14 +10,11 @@ from mmengine.logging import print_log
 
 from morcnn.data.formats.label_files import Reader
 from morcnn.data.formats.text import read_ids
-from morcnn.data.inputs.description import InputDescription, RangeOption
+from morcnn.data.inputs.description import BandsOption, InputDescription, RangeOption, RigOption
 from morcnn.data.labels import ClassTable, Notes
 from morcnn.data.modalities import MODALITIES
 from morcnn.data.scan import Entry, Scanner
 from morcnn.errors import ConfigError, DataError
-
-SHARED = "shared"
-"""The name of a label set that serves every modality."""
 
 
 class CheckedDataset(BaseDataset):
@@ -34,6 +31,8 @@ class CheckedDataset(BaseDataset):
             is in that image's pixels; a modality's own is in its own.
         visible_range, infrared_range: the stored values that become black and white. By default
             as the weights were trained; or ``auto``, which stretches a deep image over its own.
+        visible_bands, infrared_bands: the file's bands to read, counted from 1: one, or three.
+        rig: a file from ``morcnn register``, for cameras that see different views.
         trained_input: the weights' input description, as a dict. The commands fill it in.
         left_out: the paths of images not to use. Training fills in its copies of scored images.
         skip_bad: leave out samples with a missing or unreadable file, instead of stopping.
@@ -63,6 +62,9 @@ class CheckedDataset(BaseDataset):
         frame: str | None = None,
         visible_range: RangeOption = None,
         infrared_range: RangeOption = None,
+        visible_bands: BandsOption = None,
+        infrared_bands: BandsOption = None,
+        rig: RigOption = None,
         trained_input: Mapping[str, Any] | None = None,
         left_out: Sequence[str] = (),
         skip_bad: bool = False,
@@ -77,6 +79,9 @@ class CheckedDataset(BaseDataset):
             border=border,
             visible_range=visible_range,
             infrared_range=infrared_range,
+            visible_bands=visible_bands,
+            infrared_bands=infrared_bands,
+            rig=rig,
         )
         metainfo = dict(metainfo or {})
         names = classes or metainfo.get("classes") or self.METAINFO.get("classes") or ()

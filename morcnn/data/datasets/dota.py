@@ -7,7 +7,7 @@ from mmrotate.datasets import DOTADataset
 from mmrotate.registry import DATASETS
 
 from morcnn.data.datasets.folders import FolderDataset
-from morcnn.data.folders import locate_folder
+from morcnn.data.folders import locate_place
 from morcnn.data.scan import Entry
 
 
@@ -28,7 +28,7 @@ class CheckedDOTADataset(FolderDataset):
         *,
         images: str = "{split}/images",
         labels: str | None = "{split}/labelTxt",
-        label_format: str = "dota",
+        label_format: str = "auto",
         **options: Any,
     ) -> None:
         super().__init__(
@@ -41,6 +41,6 @@ class CheckedDOTADataset(FolderDataset):
             self.label_folders = {
                 k: v
                 for k, v in folders
-                if locate_folder(self.data_root, v.replace("{split}", "test"))
+                if locate_place(self.data_root, v.replace("{split}", "test"))
             }
         return super().entries()

@@ -7,14 +7,26 @@ from typing import Any
 
 from mmrotate.registry import DATASETS
 
-from morcnn.data.datasets.base import SHARED, CheckedDataset
-from morcnn.data.folders import find_folder, locate_folder
+from morcnn.data.datasets.base import CheckedDataset
+from morcnn.data.folders import find_folder, locate_place
 from morcnn.data.formats.dota import read_dota, read_numbered_dota
-from morcnn.data.formats.label_files import LabelFormat, named_format
+from morcnn.data.formats.label_files import (
+    AUTO,
+    LABEL_FORMATS,
+    LISTING_FORMATS,
+    LabelFormat,
+    check_format_name,
+    listing_file,
+    recognise_format,
+)
+from morcnn.data.formats.listing import ListedImage
 from morcnn.data.holdout import held_out
+from morcnn.data.label_places import label_places
 from morcnn.data.labels import Labels, to_labels
-from morcnn.data.modalities import MODALITIES
+from morcnn.data.listed_labels import listed_by_stem
+from morcnn.data.modalities import MODALITIES, SHARED
 from morcnn.data.pairing import Pairing, files_by_stem
+from morcnn.data.patterns import split_pattern
 from morcnn.data.scan import Entry
 from morcnn.data.split_folder import SplitFolder
 from morcnn.data.tiles import Tile
@@ -26,6 +38,7 @@ _VALIDATION_NAMES = ("val", "valid", "validation")
 
 class FolderDataset(CheckedDataset):
     """Folders are relative to ``data_root``; ``{split}`` in a name stands for the split.
+    A name may end in a pattern, and the labels may be one file.
 
     Images named like tiles are merged for scoring, against the whole images' labels: those that
     ``morcnn split`` kept or, for tiles cut by another tool, the folder ``whole_labels``.
@@ -49,7 +62,7 @@ class FolderDataset(CheckedDataset):
         shared_labels: bool = False,
         **options: Any,
     ) -> None:
-        self.reader = named_format(label_format).read
+        check_format_name(label_format)
         if isinstance(labels, Mapping) and not set(labels) <= set(MODALITIES):
             raise ConfigError(
                 f"labels names {list(labels)}; the label sets are visible and infrared."
@@ -69,52 +82,104 @@ class FolderDataset(CheckedDataset):
     def folder(self, name: str) -> Path:
         splits = _VALIDATION_NAMES if self.split == "val" else [self.split]
         names = [str(name).replace("{split}", split) for split in splits]
-        present = (own for own in names if locate_folder(self.data_root, own))
-        return find_folder(self.data_root, next(present, names[0]))
+        present = filter(None, (locate_place(self.data_root, own) for own in names))
+        return next(present, None) or find_folder(self.data_root, names[0])
 
-    def _format_in(self, images: Path) -> LabelFormat:
+    def _tile_format(self, folder: Path) -> LabelFormat | None:
         """``morcnn split`` writes DOTA text; its tiles also take their source's ``label_format``."""
-        if (tiles := SplitFolder.around(images)) is None:
-            return named_format(self.label_format)
+        if (tiles := SplitFolder.around(folder)) is None:
+            return None
         if tiles.unfinished.exists():
             raise DataError(f"{tiles.root} is only partly split; run morcnn split again.")
-        if self.label_format not in ("dota", tiles.source_format):
-            return named_format(self.label_format)
+        if self.description.border:
+            raise ConfigError(f"{folder} holds tiles, which have no border to crop; set border=0.")
+        if self.label_format not in (AUTO, "dota", tiles.source_format):
+            return None
         return LabelFormat(
             read_numbered_dota if tiles.source_format == "yolo" else read_dota, ".txt"
         )
 
     def entries(self) -> list[Entry]:
-        names = *self.image_folders, *self.label_folders.values()
-        folders, count = list(map(self.folder, names)), len(self.image_folders)
-        self.reader, suffix = self._format_in(folders[0])
-        if self.description.border and SplitFolder.around(folders[0]):
-            raise ConfigError(
-                f"{folders[0]} holds tiles, which have no border to crop; set border=0."
-            )
-        optional = self.label_format == "yolo"
-        pairing = Pairing(folders[:count], folders[count:], suffix, labels_optional=optional)
-        if self.ids is not None:
-            stems = pairing.listed_stems(self.listed_ids(self.ids))
-        elif "{split}" in str(names[0]):
-            undivided = [f for f, n in zip(folders, names, strict=True) if "{split}" not in str(n)]
-            stems = pairing.stems(shared=undivided)
+        images = list(map(self.folder, self.image_folders))
+        labels = {name: self.folder(own) for name, own in self.label_folders.items()}
+        name, of_tiles = self.label_format, self._tile_format(images[0])
+        if name == AUTO:
+            name = recognise_format(next(iter(labels.values()))) if labels else "dota"
+        if labels and name in LISTING_FORMATS:
+            entries = self._listed_entries(images, labels, name)
         else:
-            stems = pairing.stems(
-                shared=set(folders[count:]) - {folders[0]} if self.shared_labels else ()
-            )
+            label_format = of_tiles or LABEL_FORMATS.get(name, LABEL_FORMATS["dota"])
+            entries = self._paired_entries(images, labels, label_format, name == "yolo")
+        return self._own_share(entries) if self.holdout and self.split != "all" else entries
+
+    def _pair(self, *arguments: Any, **options: Any) -> Pairing:
+        pairing = Pairing(*arguments, one_file=self.description.bands_differ, **options)
         if others := pairing.passed_over:
             self.notes[f"files of other kinds left out, such as {others[0]}"] += len(others)
+        return pairing
+
+    def _serving_other_splits(self, images: list[Path], labels: dict[str, Path]) -> set[Path]:
+        """The folders that may hold more than this split's files."""
+        if "{split}" in str(self.image_folders[0]):
+            names = *self.image_folders, *self.label_folders.values()
+            places = zip((*images, *labels.values()), names, strict=True)
+            return {place for place, name in places if "{split}" not in str(name)}
+        return set(labels.values()) - {images[0]} if self.shared_labels else set()
+
+    def _paired_entries(
+        self, images: list[Path], labels: dict[str, Path], kind: LabelFormat, optional: bool
+    ) -> list[Entry]:
+        """With a label file for each image."""
+        if file := next(filter(Path.is_file, labels.values()), None):
+            raise DataError(f"{file} is not in COCO's or CVAT's format; name the labels' folder.")
+        self.reader, places = kind.read, label_places(labels, images, kind.suffix)
+        pairing = self._pair(images, list(places.values()), kind.suffix, labels_optional=optional)
+        if self.ids is not None:
+            stems = pairing.listed_stems(self.listed_ids(self.ids))
+        else:
+            shared = self._serving_other_splits(images, labels)
+            shared |= {own for own in places.values() if split_pattern(own)[0] in shared}
+            stems = pairing.stems(shared)
         entries = []
-        for name, images, labels, problem in map(pairing.group, stems):
+        for name, files, label_files, problem in map(pairing.group, stems):
             if problem:
                 self.problems.append(problem)
                 continue
-            if None in labels:
+            if None in label_files:
                 self.notes["images with no label file taken as empty"] += 1
-            sets: Any = zip(self.label_folders, [path or [] for path in labels], strict=True)
-            entries.append(Entry(name, tuple(map(str, images)), dict(sets)))
-        return self._own_share(entries) if self.holdout and self.split != "all" else entries
+            sets: Any = zip(places, [path or [] for path in label_files], strict=True)
+            entries.append(Entry(name, tuple(map(str, files)), dict(sets)))
+        return entries
+
+    def _listed_entries(
+        self, images: list[Path], labels: dict[str, Path], label_format: str
+    ) -> list[Entry]:
+        """With one label file for all, which also says which images there are."""
+        pairing, sets = self._pair(images), dict[str, dict[str, ListedImage]]()
+        for name, place in labels.items():
+            path = listing_file(place, label_format)
+            found = listed_by_stem(path, label_format, self.class_table, pairing, self.notes)
+            unowned = found.pop(None, {})
+            owned = {own: found[i] | unowned for i, own in enumerate(MODALITIES) if i in found}
+            sets |= owned or {name: unowned}
+        stems = sorted({stem for listed in sets.values() for stem in listed})
+        unlisted = len(pairing.images[0].keys() - stems)
+        self.notes += Counter({"images that the label file does not list left out": unlisted})
+        if self.ids is not None:
+            stems = pairing.listed_stems(self.listed_ids(self.ids))
+        elif self._serving_other_splits(images, labels) & set(labels.values()):
+            stems = [stem for stem in stems if stem in pairing.images[0]]
+        entries = []
+        for stem in stems:
+            group = pairing.group(stem)
+            if group.problem or not all(stem in listed for listed in sets.values()):
+                self.problems.append(group.problem or f"{group.images[0]}: not listed in {path}")
+                continue
+            own = {name: listed[stem] for name, listed in sets.items()}
+            rows: Any = {k: x.rows + x.crowds if self.test_mode else x.rows for k, x in own.items()}
+            sizes = {name: image.size for name, image in own.items()}
+            entries.append(Entry(group.name, tuple(map(str, group.images)), rows, sizes))
+        return entries
 
     def _own_share(self, entries: list[Entry]) -> list[Entry]:
         tops = {entry.id.casefold().partition("/")[0] for entry in entries if "/" in entry.id}
@@ -141,9 +206,12 @@ class FolderDataset(CheckedDataset):
         found: dict[str, dict[str, Labels]] = {}
         for name, folder in ((name, self.folder(own)) for name, own in self.label_folders.items()):
             if self.whole_labels:
-                folder, read = self.folder(self.whole_labels), named_format("dota").read
+                folder, read = self.folder(self.whole_labels), LABEL_FORMATS["dota"].read
             elif (tiles := SplitFolder.around(folder)) and tiles.whole_labels(folder).is_dir():
-                folder, read = tiles.whole_labels(folder), self._format_in(folder).read
+                folder, read = (
+                    tiles.whole_labels(folder),
+                    (self._tile_format(folder) or LABEL_FORMATS["dota"]).read,
+                )
             else:
                 return {}
             files, size = files_by_stem(folder, [".txt"]), (1 << 24, 1 << 24)
@@ -174,9 +242,9 @@ class TwoStreamDataset(FolderDataset):
     """A user's own pairs.
 
     Args:
-        visible, infrared: the image folders.
-        labels: one label folder, ``dict(visible=..., infrared=...)`` for two sets, or None.
-        label_format: ``dota``, ``yolo`` (YOLO-OBB), or XML: ``robndbox`` or ``dronevehicle``.
+        visible, infrared: the image folders, or patterns such as ``flight/*_T.JPG``.
+        labels: one label folder or file, ``dict(visible=..., infrared=...)`` for two sets, or None.
+        label_format: one of those in docs/datasets.md. By default as the content shows.
         **options: see :class:`CheckedDataset`; ``classes`` is needed.
     """
 
@@ -187,7 +255,7 @@ class TwoStreamDataset(FolderDataset):
         visible: str = "visible",
         infrared: str = "infrared",
         labels: str | Mapping[str, str] | None = "labels",
-        label_format: str = "dota",
+        label_format: str = AUTO,
         **options: Any,
     ) -> None:
         folders = visible, infrared

@@ -5,10 +5,11 @@ from typing import Any
 
 from mmrotate.registry import DATASETS
 
-from morcnn.data.datasets.base import SHARED, CheckedDataset
+from morcnn.data.datasets.base import CheckedDataset
 from morcnn.data.folders import find_folder
 from morcnn.data.formats.vedai import CLASS_IDS, read_vedai, read_vedai_combined
 from morcnn.data.labels import Row
+from morcnn.data.modalities import SHARED
 from morcnn.data.pairing import files_by_stem
 from morcnn.data.scan import Entry
 from morcnn.errors import ConfigError, DataError

@@ -2,7 +2,8 @@
 
 from xml.etree.ElementTree import Element
 
-from morcnn.data.formats.xml import box_corners_of, is_difficult, parse_objects
+from morcnn.data.formats import shapes
+from morcnn.data.formats.xml import is_difficult, parse_objects
 from morcnn.data.labels import ClassTable, Notes, Row, numbers
 
 _FIELDS = ("mbox_cx", "mbox_cy", "mbox_w", "mbox_h", "mbox_ang")
@@ -13,6 +14,6 @@ def read_hrsc(path: str, classes: ClassTable, size: tuple[int, int], notes: Note
 
     def parse(element: Element) -> Row:
         box = numbers(map(element.findtext, _FIELDS))
-        return Row(box_corners_of(box), 0, is_difficult(element))
+        return Row(shapes.centred(*box), 0, is_difficult(element))
 
     return parse_objects(path, "hrsc_image", "hrsc_object", parse)

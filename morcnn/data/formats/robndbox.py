@@ -7,7 +7,8 @@ Either may hold upright ``bndbox`` objects too.
 import math
 from xml.etree.ElementTree import Element
 
-from morcnn.data.formats.xml import box_corners_of, is_difficult, parse_objects, upright_corners
+from morcnn.data.formats import shapes
+from morcnn.data.formats.xml import is_difficult, parse_objects, upright_corners
 from morcnn.data.labels import ClassTable, LineError, Notes, Row, numbers
 
 _BOX = ("cx", "cy", "w", "h", "angle")
@@ -24,7 +25,7 @@ def _corners(shape: Element) -> list[float]:
     box = numbers(map(shape.findtext, _BOX))
     if abs(box[4]) > 2 * math.pi + 0.01:
         raise LineError(f"the angle is {box[4]:g}; it must be in radians, not degrees")
-    return box_corners_of(box)
+    return shapes.centred(*box)
 
 
 def read_robndbox(path: str, classes: ClassTable, size: tuple[int, int], notes: Notes) -> list[Row]:

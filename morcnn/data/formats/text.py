@@ -16,18 +16,18 @@ _FIELD = re.compile(r'[^\s,;"]+')
 _NUMBER = re.compile(r"[-+]?\.?\d")
 
 
-def read_bytes(path: str | Path) -> bytes:
+def read_bytes(path: str | Path, most: int = MOST_BYTES) -> bytes:
     try:
-        if (size := Path(path).stat().st_size) > MOST_BYTES:
-            raise DataError(f"{path}: {size >> 20} MB; the limit is {MOST_BYTES >> 20} MB")
+        if (size := Path(path).stat().st_size) > most:
+            raise DataError(f"{path}: {size >> 20} MB; the limit is {most >> 20} MB")
         return Path(path).read_bytes()
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from None
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, most: int = MOST_BYTES) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return read_bytes(path, most).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LineError("not UTF-8 text; save the file as UTF-8").at(path, line) from None

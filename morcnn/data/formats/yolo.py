@@ -1,33 +1,40 @@
 """YOLO's text, with the class by number and the rest as shares of the image's size.
 
-A file's rows are all oriented, ``class x1 y1 ... x4 y4``, or all upright, ``class cx cy w h``.
+A row is an upright box, ``class cx cy w h``, or a polygon, ``class x1 y1 ... xn yn``; an oriented
+box is a polygon of four corners.
 """
 
+import functools
+
+from morcnn.data.formats import shapes
 from morcnn.data.formats.text import parse_rows
 from morcnn.data.labels import ClassTable, LineError, Notes, Row, numbers
 
-_ROWS = {9: "class x1 y1 ... x4 y4", 5: "class cx cy w h"}
-
-
-def _upright_corners(x: float, y: float, w: float, h: float) -> list[float]:
-    if min(w, h) < 0:
-        raise LineError("a width or height is negative")
-    left, top, right, bottom = x - w / 2, y - h / 2, x + w / 2, y + h / 2
-    return [left, top, right, top, right, bottom, left, bottom]
+_UPRIGHT, _ORIENTED = 5, 9
+"""A row's number of fields."""
 
 
 def read_yolo(path: str, classes: ClassTable, size: tuple[int, int], notes: Notes) -> list[Row]:
-    expected = _ROWS
+    lengths = set[int]()
+
+    @functools.cache
+    def has_polygons() -> bool:
+        """Rows may then differ in length. Among boxes, that means that one was cut short."""
+        return max(parse_rows(path, len)) > _ORIENTED
 
     def parse(fields: list[str]) -> Row:
-        nonlocal expected
-        if len(fields) not in expected:
-            raise LineError(f"{len(fields)} fields; expected {' or '.join(expected.values())}")
-        expected = {len(fields): expected[len(fields)]}
+        if len(fields) < _UPRIGHT or len(fields) % 2 == 0:
+            raise LineError(
+                f"{len(fields)} fields; expected class x1 y1 ... x4 y4 or class cx cy w h"
+            )
+        lengths.add(len(fields))
+        if len(lengths) > 1 and not has_polygons():
+            raise LineError(f"{len(fields)} fields, unlike the boxes above it")
         label, shares = classes.numbered(fields[0]), numbers(fields[1:])
         if max(map(abs, shares)) > 2:
             raise LineError("corners must be shares of the image's size, from 0 to 1, not pixels")
-        corners = shares if len(shares) == 8 else _upright_corners(*shares)
-        return Row([value * size[i % 2] for i, value in enumerate(corners)], label)
+        pixels = [value * size[i % 2] for i, value in enumerate(shares)]
+        upright = len(fields) == _UPRIGHT
+        return Row(shapes.centred(*pixels) if upright else shapes.around(pixels), label)
 
     return parse_rows(path, parse)

@@ -8,6 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from morcnn.data.images import warped
+from morcnn.data.inputs.rig import Rig, chained, inverted, resizing
 from morcnn.data.inputs.source import MOST_PIXELS_AT_ONCE, Pixels, Size, Source, Window
 from morcnn.errors import DataError
 
@@ -16,13 +18,13 @@ _ANY_PLANE = "EPSG:3857"
 
 
 class OnGrid(Source):
-    """``source`` in the pixels of ``grid``."""
+    """``source`` in the pixels of another image, of that ``size``."""
 
     matrix: np.ndarray
     """2x3, from the source's pixels to the grid's."""
 
-    def __init__(self, source: Source, grid: Source) -> None:
-        self.source, self.name, self.size = source, source.name, grid.size
+    def __init__(self, source: Source, size: Size) -> None:
+        self.source, self.name, self.size = source, source.name, size
         self.inherited = source.inherited
 
     def check(self) -> None:
@@ -33,7 +35,7 @@ class Resized(OnGrid):
     """For images that show the same ground from edge to edge."""
 
     def __init__(self, source: Source, grid: Source) -> None:
-        super().__init__(source, grid)
+        super().__init__(source, grid.size)
         self.factors = np.divide(grid.size, source.size)
         self.matrix = np.eye(2, 3) * self.factors[:, None]
         if source.transform is not None:
@@ -61,11 +63,35 @@ class Resized(OnGrid):
         return self._resized(window, size or window[2:])
 
 
+class Registered(OnGrid):
+    """The part of a rig's visible image that its infrared camera sees."""
+
+    def __init__(self, source: Source, rig: Rig) -> None:
+        super().__init__(source, rig.infrared_size)
+        self.matrix = inverted(np.array(rig.matrix))
+
+    @functools.cached_property
+    def _whole(self) -> Pixels:
+        # Warping only interpolates, so the image is first averaged down to the grid's resolution.
+        zoom = min(1, math.sqrt(abs(np.linalg.det(self.matrix[:, :2]))))
+        width, height = (max(1, round(side * zoom)) for side in self.source.size)
+        values, known = self.source.read((0, 0, *self.source.size)).resized(
+            (width, height), cv2.INTER_AREA
+        )
+        matrix = chained(resizing((width, height), self.source.size), self.matrix)
+        mask = np.full((height, width), 255, np.uint8) if known is None else known * np.uint8(255)
+        covered = warped(mask, matrix, self.size) == 255
+        return Pixels.of(np.atleast_3d(warped(values, matrix, self.size)), covered)
+
+    def read(self, window: Window, size: Size | None = None) -> Pixels:
+        return self._whole.cropped(window).resized(size)
+
+
 class Warped(OnGrid):
     """For two maps. One without a coordinate system is taken to share the other's."""
 
     def __init__(self, source: Source, grid: Source) -> None:
-        super().__init__(source, grid)
+        super().__init__(source, grid.size)
         self.transform, self.crs = grid.transform, grid.crs or source.crs
         self._grid_name = grid.name
         differ = source.crs and grid.crs and source.crs != grid.crs
@@ -143,8 +169,13 @@ def _same_grid(source: Source, grid: Source) -> bool:
     return np.allclose(~grid.transform @ source.transform @ tuple(corners), corners, 0, 0.01)
 
 
-def on_one_grid(sources: Mapping[str, Source], frame: str | None) -> dict[str, Source]:
-    """By modality, in the pixels of ``frame``'s image. For two maps that is by default the visible one."""
+def on_one_grid(
+    sources: Mapping[str, Source], frame: str | None, rig: Rig | None
+) -> dict[str, Source]:
+    """By modality, in the pixels of ``frame``'s image. For two maps that is by default the visible one,
+    and for a rig always the infrared one."""
+    if rig and "visible" in sources:
+        return {**sources, "visible": Registered(sources["visible"], rig)}
     if len(sources) < 2:
         return dict(sources)
     grid = sources[frame or "visible"]
@@ -156,7 +187,8 @@ def on_one_grid(sources: Mapping[str, Source], frame: str | None) -> dict[str, S
             both = " but ".join(f"{s.name} is {s.size[0]}x{s.size[1]}" for s in sources.values())
             raise DataError(
                 f"{both}. If they show the same ground, set frame to 'visible' or 'infrared' "
-                "(--frame) to resize the other image to that one."
+                "(--frame) to resize the other image to that one. If one camera sees less than the "
+                "other, as on most drones, run morcnn register."
             )
         other = Resized(other, grid)
     return {**sources, name: other}

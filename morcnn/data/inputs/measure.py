@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from morcnn.data.geometry import are_horizontal
 from morcnn.data.inputs.description import InputDescription
 from morcnn.data.inputs.levels import is_colour
 from morcnn.data.inputs.scene import open_scene
 from morcnn.data.inputs.source import Size
+from morcnn.data.labels import Labels
 from morcnn.data.modalities import MODALITIES
 from morcnn.data.tiles import Tile
 
@@ -40,17 +42,21 @@ def _sizes(sizes: Sequence[Size], tiles: bool) -> dict[str, Any]:
 def _contents(samples: Sequence[Mapping[str, Any]], stated: InputDescription) -> dict[str, Any]:
     """What only the files themselves tell."""
     colours: dict[str, list[bool]] = {}
-    resolutions = []
+    resolutions, bands, one_file = [], {}, False
     for sample in samples[:: len(samples) // _IMAGES_OPENED + 1]:
         with open_scene(**sample["source"]) as scene:
             for name, source in scene.sources.items():
                 colours.setdefault(name, []).append(bool(is_colour(source)))
+                bands[name] = source.inherited.get("bands") or stated.stream(name).bands
+            one_file = scene.one_file
             resolutions += [scene.ground_resolution] if scene.ground_resolution else []
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {"one_file": one_file}
     for name in MODALITIES:
         own = colours.get(name, colours["visible"])
         colour = True if np.mean(own) > 0.5 else None if any(own) else False
-        found[name] = replace(stated.stream(name), colour=colour)
+        found[name] = replace(
+            stated.stream(name), colour=colour, bands=bands.get(name, bands["visible"])
+        )
     if resolutions:
         spread = np.quantile(resolutions, [0, 0.5, 1], method="nearest")
         found["ground_resolutions"] = tuple(spread.tolist())
@@ -68,11 +74,13 @@ def measure_inputs(dataset: Any) -> InputDescription:
         return InputDescription()
     stated = samples[0]["source"]["description"]
     tiles = all(Tile.named(sample["img_id"]) for sample in samples)
-    lengths = [labels.boxes[:, 2] for s in samples for labels in s["annotations"].values()]
+    sets = [labels for sample in samples for labels in sample["annotations"].values()]
+    boxes = np.concatenate([labels.boxes for labels in (Labels.empty(), *sets)])
     return replace(
         stated,
         tiles=tiles,
-        object_length=float(np.percentile(np.concatenate([[0], *lengths]), 99)),
+        object_length=float(np.percentile(np.append(boxes[:, 2], 0), 99)),
+        horizontal=are_horizontal(boxes),
         **_sizes([(sample["width"], sample["height"]) for sample in samples], tiles),
         **_contents(samples, stated),
     )

@@ -18,7 +18,15 @@ from rasterio.errors import CRSError, RasterioError
 from rasterio.transform import from_gcps
 
 from morcnn.data.inputs.orientation import Orientation
-from morcnn.data.inputs.source import MOST_PIXELS_AT_ONCE, Pixels, Size, Source, Window
+from morcnn.data.inputs.source import (
+    MOST_PIXELS_AT_ONCE,
+    Bands,
+    Pixels,
+    Size,
+    Source,
+    Window,
+    check_bands,
+)
 from morcnn.data.inputs.tile_notes import NOTE_KEY, parse_note
 from morcnn.errors import DataError
 
@@ -102,12 +110,15 @@ def _crs_beside(path: str) -> Any:
 
 
 class Raster(Source):
-    def __init__(self, file: Any, path: str, orientation: Orientation) -> None:
+    def __init__(self, file: Any, path: str, orientation: Orientation, bands: Bands) -> None:
         if max(file.shape) > MOST_SIDE:
             raise DataError(
                 f"{path}: {file.width}x{file.height} pixels; the limit is {MOST_SIDE:,} a side"
             )
-        self.file, self.name, self.bands = file, path, _bands(file)
+        self.inherited = parse_note(file.tags().get(NOTE_KEY))
+        bands = None if self.inherited.get("bands") else bands  # a tile has only the chosen ones
+        check_bands(bands, file.count, path)
+        self.file, self.name, self.bands = file, path, list(bands[::-1]) if bands else _bands(file)
         pages = _tiff_pages(path) if file.driver == "GTiff" else []
         _check_one_picture(path, pages)
         self.transform, crs = _georeference(file)
@@ -116,7 +127,6 @@ class Raster(Source):
         elif pages:  # GDAL neither applies this tag nor reports it
             orientation = Orientation.of_tag(pages[0].get(ExifTags.Base.Orientation))
         self.orientation, self.size = orientation, orientation.size((file.width, file.height))
-        self.inherited = parse_note(file.tags().get(NOTE_KEY))
         self._inverted = file.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES"
         self._deep = file.dtypes[0] != "uint8"
         self._palette = None if self._inverted and self._deep else _palette(file)
@@ -185,13 +195,13 @@ def _gdal_name(path: str) -> str:
 
 
 @contextmanager
-def open_raster(path: str, orientation: Orientation | None = None) -> Iterator[Raster]:
+def open_raster(path: str, orientation: Orientation | None, bands: Bands) -> Iterator[Raster]:
     with rasterio.Env(**_SETTINGS):
         try:
             with warnings.catch_warnings():  # that it is no map, or has odd tags
                 warnings.simplefilter("ignore")
                 file = rasterio.io.DatasetReader(_gdal_name(path), driver=_DRIVERS)
-                raster = Raster(file, path, orientation or Orientation())
+                raster = Raster(file, path, orientation or Orientation(), bands)
         except (RasterioError, CRSError, UnicodeError):
             raise DataError(f"{path}: not an image, or damaged") from None
         with file:

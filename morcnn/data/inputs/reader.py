@@ -9,7 +9,7 @@ import numpy as np
 
 from morcnn.data.inputs.orientation import Orientation
 from morcnn.data.inputs.photographs import Photograph
-from morcnn.data.inputs.source import ArraySource, Source
+from morcnn.data.inputs.source import ArraySource, Bands, Source
 from morcnn.errors import DataError
 
 Input = str | Path | np.ndarray
@@ -38,32 +38,35 @@ def _is_raster(path: str) -> bool:
 
 
 def _open_raster(
-    path: str, orientation: Orientation | None = None
+    path: str, orientation: Orientation | None, bands: Bands
 ) -> AbstractContextManager[Source]:
     from morcnn.data.inputs.rasters import open_raster  # rasterio takes a while to import
 
-    return open_raster(path, orientation)
+    return open_raster(path, orientation, bands)
 
 
 @contextmanager
-def open_source(given: Input, array_name: str = "the array") -> Iterator[Source]:
+def open_source(
+    given: Input, array_name: str = "the array", bands: Bands = None
+) -> Iterator[Source]:
     if not isinstance(given, str | Path):
-        yield ArraySource(given, array_name)
+        yield ArraySource(given, array_name, bands)
         return
     path = str(given)
     if _is_raster(path):
-        with _open_raster(path) as raster:
+        with _open_raster(path, None, bands) as raster:
             yield raster
         return
     photograph, world_file = Photograph(path), _world_file(path)
     large = photograph.size[0] * photograph.size[1] > _MOST_PIXELS_IN_MEMORY
-    if not (large or world_file or os.access(f"{path}.aux.xml", os.F_OK)):
+    needs_gdal = large or (bands and not photograph.inherited.get("bands"))
+    if not (needs_gdal or world_file or os.access(f"{path}.aux.xml", os.F_OK)):
         yield photograph
         return
-    with _open_raster(path, photograph.orientation) as raster:
+    with _open_raster(path, photograph.orientation, bands) as raster:
         if world_file and raster.transform is None:
             raise DataError(
                 f"{path}: GDAL takes no georeference from {world_file}. It must hold six numbers as "
                 "plain text, beside a JPEG, PNG or BMP. Mend or remove it."
             )
-        yield raster if large or raster.transform is not None else photograph
+        yield raster if needs_gdal or raster.transform is not None else photograph

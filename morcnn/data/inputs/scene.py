@@ -34,7 +34,9 @@ class Scene:
         self.modalities, self.description = tuple(sources), description
         given = {name: source for name, source in sources.items() if source}
         self.own_sizes = {name: source.size for name, source in given.items()}
-        self.sources = on_one_grid(given, description.frame)
+        name = next(iter(given.values())).name
+        self.rig = description.rig and description.rig.for_sizes(self.own_sizes, name)
+        self.sources = on_one_grid(given, description.frame, self.rig)
         first = next(iter(self.sources.values()))
         self.name, self.file_size = first.name, first.size
         maps = [source for source in self.sources.values() if source.transform is not None]
@@ -82,6 +84,18 @@ class Scene:
         """The 2x3 matrix from one image's own pixels to the pair's, where they differ."""
         source = self.sources.get(modality)
         return source.matrix if isinstance(source, OnGrid) else None
+
+    @property
+    def to_visible(self) -> np.ndarray | None:
+        """The 2x3 matrix from a rig's grid to its visible image, if results are wanted in that."""
+        wanted = self.description.frame or ("infrared" if "infrared" in self.sources else "visible")
+        return np.array(self.rig.matrix) if self.rig and wanted == "visible" else None
+
+    @property
+    def one_file(self) -> bool:
+        """Whether both streams are bands of the same file, or tiles of one."""
+        first, *others = self.sources.values()
+        return any(own.name == first.name or own.inherited.get("one_file") for own in others)
 
     @functools.cached_property
     def ground_resolution(self) -> float | None:
@@ -179,10 +193,12 @@ def open_scene(
         sources = {
             name: None
             if given is None
-            else stack.enter_context(open_source(given, f"the {name} array"))
+            else stack.enter_context(
+                open_source(given, f"the {name} array", description.stream(name).bands)
+            )
             for name, given in inputs.items()
         }
         paths = [given for given in inputs.values() if isinstance(given, str | Path)]
-        if len(paths) == 2 and os.path.samefile(*paths):
+        if len(paths) == 2 and os.path.samefile(*paths) and not description.bands_differ:
             raise DataError(f"{paths[0]} is given as both the visible and the infrared image")
         yield Scene(sources, description, None if find_border else description.border)

@@ -12,6 +12,8 @@ Size = tuple[int, int]
 """Width and height."""
 Window = tuple[int, int, int, int]
 """x, y, width, height."""
+Bands = tuple[int, ...] | None
+"""One band, or those for red, green and blue, counted from 1. None leaves the choice to the file."""
 MOST_PIXELS_AT_ONCE = 1 << 24
 """Larger reads go by strips, or shrink as they read."""
 _STRIP_PIXELS = 1 << 20
@@ -81,16 +83,28 @@ def strips(window: Window, rows_multiple: int = 1) -> Iterator[Window]:
         yield x, y + top, width, min(rows, height - top)
 
 
-class ArraySource(Source):
-    """An (H, W) array, or (H, W, 1, 3 or 4) in RGB order. A masked array's mask is no data."""
+def check_bands(bands: Bands, count: int, name: str) -> None:
+    if bands and max(bands) > count:
+        raise DataError(
+            f"{name} has {count} band{'s' * (count > 1)}, so no band {max(bands)}. Choose others with "
+            "visible_bands or infrared_bands (--visible-bands, --infrared-bands)."
+        )
 
-    def __init__(self, array: Any, name: str) -> None:
+
+class ArraySource(Source):
+    """An (H, W) array, or (H, W, 1, 3 or 4) in RGB order, or any number of ``bands`` to choose from.
+    A masked array's mask is no data."""
+
+    def __init__(self, array: Any, name: str, bands: Bands = None) -> None:
         image = np.asarray(array)
-        shaped = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))
+        shaped = image.ndim == 2 or (image.ndim == 3 and (bands or image.shape[2] in (1, 3, 4)))
         if not (shaped and image.size and image.dtype.kind in "buifc"):
             raise DataError(
                 f"{name}: expected (H, W) or (H, W, 3) RGB numbers; got {image.shape} {image.dtype}"
             )
+        if bands:
+            check_bands(bands, np.atleast_3d(image).shape[2], name)
+            image = np.atleast_3d(image)[..., np.subtract(bands, 1)]
         known: Any = ~np.atleast_3d(array.mask).all(2) if np.ma.is_masked(array) else None
         self.pixels = Pixels.of(np.ascontiguousarray(np.atleast_3d(image)[..., 2::-1]), known)
         self.name, self.size = name, (image.shape[1], image.shape[0])

@@ -27,6 +27,10 @@ _HARMLESS = "APP fields"
 _SETTLING_SECONDS = 0.5
 
 
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()
+
+
 class Frame(NamedTuple):
     seconds: float
     """Since the video's start."""

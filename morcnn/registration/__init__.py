@@ -1,0 +1,1 @@
+"""Find where a rig's infrared image lies in its visible one."""
