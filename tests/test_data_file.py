@@ -1,7 +1,6 @@
 """From a data.yaml to weights and their scores, without a config."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,12 +122,12 @@ def test_weights_choose_their_model(tmp_path):
 def test_moon_finds_the_subspaces_of_new_classes(tmp_path):
     lay_out(tmp_path, "{split}/{kind}")
     data = write(tmp_path / "data.yaml", "train: train/images\nval: val/images\nnames: [a, b]")
-    micro, out = Path(__file__).parent / "stored/micro_moon.py", tmp_path / "run"
+    micro, out = morcnn.config_path("moon_tiny_dota"), tmp_path / "run"
     assert run("train", data, "--model", micro, "--work-dir", out, *QUICK) == 0
     model = read_checkpoint(out / "model.safetensors")["description"]["model"]
     assert sorted(model["roi_head"]["bbox_head"]["subspaces"]) == [["a"], ["b"]]
     dataset = {"data_root": str(tmp_path), "classes": ["a", "b"], "labels": "{split}/labels"}
-    loaders = f"train_dataloader = val_dataloader = test_dataloader = dict(dataset={dataset})"
+    loaders = f"train_dataloader = test_dataloader = dict(dataset={dataset})"
     config = write(tmp_path / "own.py", f"_base_ = '{micro}'\n{loaders}")
     assert run("test", config, out / "model.safetensors", "--work-dir", out) == 0
 

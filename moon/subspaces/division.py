@@ -76,7 +76,7 @@ def subspace_of_each_class(groups: Sequence[Sequence[str]], classes: Sequence[st
                 label = table.index(str(name), Counter())
             except LineError as error:
                 raise ConfigError(
-                    f"subspaces: {error}. Make new groups with: morcnn subspaces"
+                    f"subspaces: {error}. Make new groups with: morcnn subspaces, or set subspaces='auto'"
                 ) from None
             if label in subspaces:
                 raise ConfigError(f"subspaces: {name!r} is in two groups, or twice in one.")

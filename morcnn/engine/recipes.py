@@ -47,6 +47,8 @@ def use_data(cfg: Config, data: DataFile, model: str, tested: str | None = None)
     ``tested`` is the split for the test loader.
     """
     for split, loader in zip(("train", "val", tested or "test"), LOADERS, strict=True):
+        if not cfg.get(loader):
+            continue
         nodes = dataset_configs(cfg, (loader,))
         before = len(nodes) == 1 and DATASETS.build({**nodes[0], "lazy_init": True, "pipeline": []})
         if not isinstance(before, CheckedDataset):

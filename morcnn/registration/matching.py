@@ -162,7 +162,10 @@ def _refine_once(visibles: Images, infrareds: Images, matrix: np.ndarray, size: 
 def _share_in_place(visible_edges: Images, infrared_edges: Images) -> float:
     """Of the pairs, those that match best about as they lie."""
     reach = min(size_of(infrared_edges[0])) // 6
-    inner, pairs = np.s_[reach:-reach, reach:-reach], zip(visible_edges, infrared_edges, strict=True)
+    inner, pairs = (
+        np.s_[reach:-reach, reach:-reach],
+        zip(visible_edges, infrared_edges, strict=True),
+    )
     peaks = [_peak(cv2.matchTemplate(a, b[inner], cv2.TM_CCORR)) for a, b in pairs]
     return float(np.mean([p is not None and np.hypot(*p - reach) <= 2 * _TOLERANCE for p in peaks]))
 
