@@ -9,7 +9,7 @@ from typing import Any
 from morcnn.cli import options
 from morcnn.data.folders import locate_folder
 from morcnn.data.modalities import MODALITIES
-from morcnn.errors import ConfigError
+from morcnn.errors import ConfigError, DataError
 from morcnn.extension.toolchain import check_opencv
 
 _IMAGE_FOLDERS = (MODALITIES, ("images",), ("JPEGImages",))
@@ -145,6 +145,8 @@ def _split_map(args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_opencv()
+    if not args.source.exists():
+        raise DataError(f"{args.source}: no such folder or file")
     is_map = args.source.is_file()
     for key in _FOR_FOLDERS if is_map else _FOR_A_MAP:
         if vars(args)[key] is not None:
