@@ -40,6 +40,11 @@ def main() -> None:
 
         return prediction.predicting(folder)
 
+    def throughput() -> Iterable[Row]:
+        from benchmarks.throughput import pairs_a_second  # needs the peer extra
+
+        return pairs_a_second(args.rounds)
+
     parts: dict[str, Callable[[Path], Iterable[Row]]] = {
         "agreement": lambda _: models.check_agreement(),
         "morcnn": lambda _: networks("MO R-CNN"),
@@ -49,6 +54,7 @@ def main() -> None:
         "memory": lambda _: models.memory_limits() if models.GPU else (),
         "run": lambda folder: data.whole_run(folder) if models.GPU else (),
         "predicting": predicting,
+        "throughput": lambda _: throughput(),
         "scoring": lambda _: data.scoring(),
         "loading": data.loading,
         "opening": data.opening,
@@ -57,7 +63,10 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "--only", nargs="+", choices=parts, default=[p for p in parts if p != "predicting"]
+        "--only",
+        nargs="+",
+        choices=parts,
+        default=[p for p in parts if p not in ("predicting", "throughput")],
     )
     parser.add_argument("--rounds", type=int, default=15 if models.GPU else 3)
     parser.add_argument("--dota", type=Path, metavar="DIR", help="split these images and labelTxt")

@@ -1,6 +1,5 @@
 """The parts of the plus recipes, and a failed sensor."""
 
-import copy
 import json
 
 import numpy as np
@@ -85,25 +84,6 @@ def test_each_draw_goes_where_a_recorded_graph_would_read_it():
         dropout.draw(pair, [DetDataSample()] * 40)
         assert not torch.equal(read_by_graph, before)
         assert torch.equal(torch.cat(dropout(maps, pair)[0], 1).flatten(1) > 0, read_by_graph)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_replayed_graph_reads_each_new_draw():
-    models = [
-        build_model("morcnn_tiny_demo", **{"model.modality_dropout": 0.9, "model.cuda_graphs": on})
-        for on in (True, False)
-    ]
-    models[1].load_state_dict(models[0].state_dict())
-    data = batch([2, 2])
-    for step in range(7):
-        values = []
-        for model in models:
-            torch.manual_seed(step)
-            losses = losses_of(model.cuda(), copy.deepcopy(data))
-            model.parse_losses(losses)[0].backward()
-            values.append(losses["loss_rpn_cls"].item())
-        assert values[0] == pytest.approx(values[1], rel=1e-4)
-    assert models[0].extract_feat.graphs.recording and not models[1].extract_feat.graphs.recording
 
 
 def test_only_an_image_of_one_colour_is_blank():

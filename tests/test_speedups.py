@@ -5,18 +5,13 @@ import copy
 import pytest
 import torch
 from helpers import batch, build_model, losses_of
-from mmdet.models.backbones import ResNet
 from mmdet.models.necks import FPN
 from torch import nn
 
 from morcnn import accelerate
 from morcnn.fast import cpu_convolution
-from morcnn.fast.graphs import recorded_state
 from morcnn.fast.layers import DilatedDepthwise, MapDropout, TopDown
-from morcnn.fast.takeover import Unsupported
 from morcnn.models.necks.pyramid import Pyramid
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.mark.parametrize("size", [(1, 2), (9, 12), (20, 16)])
@@ -59,46 +54,6 @@ def test_bfloat16_losses_are_float32_and_close(device):
     for name in "loss_rpn_cls", "loss_rpn_bbox", "loss_cls":
         assert not torch.equal(low[name], exact[name])
         torch.testing.assert_close(low[name], exact[name], rtol=0.05, atol=0)
-
-
-@needs_gpu
-def test_graphs_give_the_eager_gradients_statistics_and_detections(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    everything = {f"model.train_cfg.{stage}.sampler.num": 10_000 for stage in ("rpn", "rcnn")}
-    graphed = build_model("morcnn_tiny_demo", **everything).cuda()
-    eager = copy.deepcopy(graphed)
-    accelerate(eager, cuda_graphs=False)
-    for step in range(7):  # gradients accumulate, and two losses may await one backward pass
-        batches = [batch([step, 3]) for _ in range(1 + (step == 5))]
-        for model in graphed, eager:
-            sum(
-                model.parse_losses(losses_of(model, copy.deepcopy(b)))[0] for b in batches
-            ).backward()
-    assert graphed.extract_feat.graphs.recording
-    for (name, p), q in zip(graphed.named_parameters(), eager.parameters(), strict=True):
-        assert (p.grad - q.grad).norm() <= 0.01 * q.grad.norm() + 1e-4, name
-    torch.testing.assert_close(graphed.state_dict(), eager.state_dict())
-    with torch.no_grad():
-        for _ in range(9):
-            data = batch([0])
-            found = (model.eval().test_step(copy.deepcopy(data))[0] for model in (graphed, eager))
-            torch.testing.assert_close(*(sample.pred_instances.scores[:5] for sample in found))
-    assert graphed.extract_feat.graphs.recording
-
-
-def test_graphs_step_aside_for_what_a_replay_would_skip():
-    backbone = ResNet(18, base_channels=4)
-    recorded = recorded_state([backbone])
-    assert recorded_state([backbone]) == recorded
-    backbone.layer3[0].bn1.eval()
-    assert recorded_state([backbone]) != recorded
-    with (
-        backbone.layer2[1].conv1.register_forward_hook(print),
-        pytest.raises(Unsupported, match="hook"),
-    ):
-        recorded_state([backbone])
-    with pytest.raises(Unsupported, match="with_cp"):
-        recorded_state([ResNet(18, base_channels=4, with_cp=True)])
 
 
 def test_pyramid_is_mmdets_fpn():

@@ -1,11 +1,13 @@
 """Split each pyramid level into H = H1 + H2, for classes, and O = O1 + O2, for boxes."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 from moon.models.convolutions import AsymmetricConv, CrisscrossConv, SeparableConv
+from morcnn.ops.lanes import side_by_side
 
 
 class _Branch(nn.Module):
@@ -61,5 +63,10 @@ class DecoupledBranches(nn.Module):
 
     def forward(self, pyramid: Sequence[Tensor]) -> tuple[tuple[Tensor, ...], ...]:
         """(H's maps, O's maps), or the one branch's alone."""
+        levels = tuple(pyramid[: self.levels])
         branches = filter(None, (self.horizontal, self.oriented))
-        return tuple(tuple(branch(x) for x in pyramid[: self.levels]) for branch in branches)
+        return tuple(side_by_side(partial(_on_each, branch, levels) for branch in branches))
+
+
+def _on_each(branch: nn.Module, levels: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    return tuple(map(branch, levels))

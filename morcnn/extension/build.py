@@ -6,6 +6,7 @@ are included into a few translation units, so that the headers are parsed a few 
 
 import os
 import platform
+import re
 import shutil
 import sys
 import sysconfig
@@ -148,7 +149,9 @@ def _compile(sources: Path, folder: Path) -> None:
     except RuntimeError as error:
         log = folder.with_name("build.log")
         log.write_text(str(error), encoding="utf-8")
-        causes = [line for line in str(error).splitlines() if "error:" in line][:3]
+        causes = [line for line in str(error).splitlines() if re.search(r"(error|fatal) *:", line)][
+            :3
+        ]
         raise SetupError(
             "\n".join(["mmcv's ops did not compile.", *causes, f"The whole log is in {log}"])
         ) from None

@@ -71,7 +71,8 @@ def find_toolkit() -> Toolkit:
     )
     raise SetupError(
         f"Building mmcv's CUDA ops needs the nvcc of CUDA {major}, as torch was built for {wanted}. "
-        f"{problem} install one. For CUDA 13 and later: pip install 'cuda-toolkit[nvcc,cccl]=={wanted}.*'. "
+        f"{problem} install one. For CUDA 13 and later: "
+        f"pip install 'cuda-toolkit[nvcc,nvvm,crt,cccl]=={wanted}.*'. "
         f"For earlier ones: conda install -c conda-forge cuda-toolkit={wanted}, or NVIDIA's installer. "
         "To work on the CPU alone, set CUDA_VISIBLE_DEVICES to an empty string."
     )

@@ -6,7 +6,8 @@ from typing import Any
 from mmengine.logging import print_log
 from torch import nn
 
-from morcnn.fast.detector import Features, Handover, parts_of
+from morcnn.fast.detector import Features, parts_of
+from morcnn.fast.graphs import GraphCache
 from morcnn.fast.layers import rearrange_layers
 from morcnn.fast.networks import BoxHeadNetwork, FeatureNetwork, Network
 from morcnn.fast.operators import replace_operators
@@ -15,6 +16,7 @@ from morcnn.fast.repairs import repair
 from morcnn.fast.roi import BatchedRoILoss, BatchedRoIPrediction
 from morcnn.fast.rpn import BatchedRPNLoss, BatchedRPNPrediction
 from morcnn.fast.sms import FoldedSupervision
+from morcnn.fast.steps import PredictionStep, TrainingStep
 from morcnn.fast.takeover import FastPath, Takeover, Unsupported
 
 _FEATURE_PARTS = "backbone", "modality_dropout", "fusion", "neck", "branches"
@@ -46,7 +48,8 @@ def _takeovers(path: FastPath, model: Any) -> list[Takeover]:
             takeovers.append(Network(path, part, name))
         if name == "rpn_head":
             takeovers += [BatchedRPNLoss(path, part), BatchedRPNPrediction(path, part)]
-    whole = Features(path, model), Handover(path, model, "loss"), Handover(path, model, "predict")
+    graphs = GraphCache()
+    whole = [kind(path, model, graphs) for kind in (Features, TrainingStep, PredictionStep)]
     return [*takeovers, *replace_operators(path, model), *whole]
 
 
@@ -85,7 +88,7 @@ def accelerate(
         precision: ``auto`` is bfloat16 where the device has it natively, in layers that are known to
             work in it. ``bfloat16`` is that on any device, and in your own layers too.
             By default the model's own setting, or else ``auto``.
-        cuda_graphs: replay backbone and neck as CUDA graphs. By default the model's own setting, or True.
+        cuda_graphs: replay the model as CUDA graphs. By default the model's own setting, or True.
         log: gets a line on what is fast, and one for each part that runs its own code.
     """
     settings = getattr(model, "fast_path", model)

@@ -28,9 +28,9 @@ class Boxes(NamedTuple):
         return self.labels >= 0
 
     @classmethod
-    def from_instances(cls, images: Sequence[InstanceData]) -> "Boxes":
+    def from_instances(cls, images: Sequence[InstanceData], least_size: int = 1) -> "Boxes":
         tensors = [get_box_tensor(image.bboxes) for image in images]
-        size, device = max(1, *map(len, tensors)), tensors[0].device
+        size, device = max(least_size, *map(len, tensors)), tensors[0].device
         boxes = constant(FILLER, device).repeat(len(images), size, 1)
         labels = torch.full(boxes.shape[:2], -1, device=device)
         for i, (image, own) in enumerate(zip(images, tensors, strict=True)):

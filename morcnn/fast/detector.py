@@ -8,8 +8,9 @@ from mmrotate.models.detectors import RefineSingleStageDetector
 from torch import Tensor, nn
 
 from morcnn.fast.cpu_convolution import quick_kernel_gradients
-from morcnn.fast.graphs import GraphCache, recorded_state
+from morcnn.fast.graphs import GraphCache, can_record
 from morcnn.fast.networks import HANDING_OVER, FeatureNetwork, Network, is_known
+from morcnn.fast.state import State
 from morcnn.fast.takeover import (
     FastPath,
     MapReader,
@@ -19,6 +20,7 @@ from morcnn.fast.takeover import (
     require_unchanged,
 )
 from morcnn.models import detectors as ours
+from morcnn.models.feature_maps import FeatureMaps, side_maps
 
 DETECTORS = {
     *(stock.TwoStageDetector, stock.FasterRCNN, stock.CascadeRCNN, stock.SingleStageDetector),
@@ -37,6 +39,11 @@ def parts_of(detector: nn.Module) -> Iterator[tuple[str, nn.Module]]:
             yield name, part
 
 
+def feature_parts(detector: nn.Module) -> list[nn.Module]:
+    takeovers = (vars(part).get("forward") for _, part in parts_of(detector))
+    return [own.part for own in takeovers if isinstance(own, FeatureNetwork)]
+
+
 def _reads_any_maps(part: nn.Module) -> bool:
     if isinstance(vars(part).get("forward"), FeatureNetwork):
         return True
@@ -46,9 +53,7 @@ def _reads_any_maps(part: nn.Module) -> bool:
 
 
 class Handover(Takeover):
-    def __init__(self, path: FastPath, part: Any, method: str) -> None:
-        super().__init__(path, part)
-        self.method = method
+    """A detector's ``loss`` or ``predict``, within which no part converts its maps for the next."""
 
     def check(self) -> None:
         require_unchanged(self.part, DETECTORS)
@@ -64,10 +69,13 @@ class Handover(Takeover):
             )
         return self.own(*args, **kwargs)
 
+    def handed_over(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
     def fast(self, *args: Any, **kwargs: Any) -> Any:
         before = HANDING_OVER.set(True)
         try:
-            return self.own(*args, **kwargs)
+            return self.handed_over(*args, **kwargs)
         finally:
             HANDING_OVER.reset(before)
 
@@ -77,26 +85,29 @@ class Features(Takeover):
 
     method = "extract_feat"
 
-    def __init__(self, path: FastPath, part: Any) -> None:
+    def __init__(self, path: FastPath, part: Any, graphs: GraphCache) -> None:
         super().__init__(path, part)
-        self.graphs = GraphCache()
+        self.graphs = graphs
+
+    def maps(self, images: Tensor) -> tuple[tuple[Tensor, ...], Any]:
+        """The levels and the side maps, in plain tuples."""
+        pyramid = self.own(images)
+        return tuple(pyramid), side_maps(pyramid)
 
     def _replayed(self, images: Tensor) -> Any:
-        takeovers = (vars(part).get("forward") for _, part in parts_of(self.part))
-        parts = [own.part for own in takeovers if isinstance(own, FeatureNetwork)]
+        parts = feature_parts(self.part)
         try:
-            state = recorded_state(parts)
+            with self.path.computing(images.device):
+                return FeatureMaps(*self.graphs.run(self.maps, parts, State(parts), images))
         except Unsupported as reason:
             self.path.say_once(f"Fast path: no CUDA graphs, because {reason}.")
-            return self.own(images)
-        with self.path.computing(images.device):
-            return self.graphs.run(self.own, parts, state, images)
+        return self.own(images)
 
     def check(self) -> None:
         require(HANDING_OVER.get(), "its maps may be seen by other code")
 
     def fast(self, batch_inputs: Tensor) -> Any:
-        if self.path.cuda_graphs and batch_inputs.is_cuda:
+        if self.path.cuda_graphs and can_record(batch_inputs):
             return self._replayed(batch_inputs)
         with self.path.computing(batch_inputs.device):  # which it depends on
             gradients = quick_kernel_gradients(batch_inputs)

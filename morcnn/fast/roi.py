@@ -163,14 +163,22 @@ class BatchedRoIPrediction(MapReader):
         batch_data_samples: list[DetDataSample],
         rescale: bool = False,
     ) -> list[InstanceData]:
-        cfg, samples, results = self.part.test_cfg, batch_data_samples, []
+        samples = batch_data_samples
         with self.path.computing(x[0].device):
             candidates = _start(self.part, x, samples).candidates(padded(rpn_results_list))
-        for boxes, scores, sample in zip(*candidates, samples, strict=True):
-            rois, labels = (scores > cfg.score_thr).nonzero().unbind(1)
-            boxes, scores = boxes[rois, labels], scores[rois, labels]
-            keep = rotated_nms(boxes, scores, cfg.nms.iou_threshold, labels)
-            keep = keep[: cfg.max_per_img] if cfg.max_per_img > 0 else keep
-            boxes = undo_resize(boxes[keep], sample) if rescale else boxes[keep]
-            results.append(InstanceData(bboxes=boxes, scores=scores[keep], labels=labels[keep]))
-        return results
+        return detections(*candidates, self.part.test_cfg, samples, rescale)
+
+
+def detections(
+    all_boxes: Tensor, all_scores: Tensor, cfg: Any, samples: Sequence[DetDataSample], rescale: bool
+) -> list[InstanceData]:
+    """What the final NMS leaves of a pass's ``candidates``."""
+    results = []
+    for boxes, scores, sample in zip(all_boxes, all_scores, samples, strict=True):
+        rois, labels = (scores > cfg.score_thr).nonzero().unbind(1)
+        boxes, scores = boxes[rois, labels], scores[rois, labels]
+        keep = rotated_nms(boxes, scores, cfg.nms.iou_threshold, labels)
+        keep = keep[: cfg.max_per_img] if cfg.max_per_img > 0 else keep
+        boxes = undo_resize(boxes[keep], sample) if rescale else boxes[keep]
+        results.append(InstanceData(bboxes=boxes, scores=scores[keep], labels=labels[keep]))
+    return results

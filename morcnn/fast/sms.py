@@ -47,17 +47,28 @@ def _losses(
     return {name: count * mean for name, mean in means.items() if "loss" in name}
 
 
+def _stage(roi_head: Any, supervision: ModalitySupervision) -> Stage:
+    return stages_of(roi_head)[0]._replace(head=supervision.bbox_head)
+
+
+def supervision_losses(
+    roi_head: Any, modality: str, maps: Sequence[Tensor], proposals: Boxes, objects: Boxes
+) -> dict[str, Tensor]:
+    """Of one modality's stream and objects."""
+    supervision, weight = roi_head.supervision[modality], roi_head.weights[modality]
+    stage = _stage(roi_head, supervision)
+    parts = _losses(stage, supervision.laterals, maps, *stage.sample(proposals, objects))
+    return {f"{name}_{modality}": weight * part for name, part in parts.items()}
+
+
 class FoldedSupervision(MapReader):
     method, label = "supervision_loss", "SMS"
-
-    def _stage(self, supervision: ModalitySupervision) -> Stage:
-        return stages_of(self.part)[0]._replace(head=supervision.bbox_head)
 
     def check(self) -> None:
         require_unchanged(self.part, [SMSRoIHead])
         for supervision in self.part.supervision.values():
             require_unchanged(supervision, [ModalitySupervision])
-            stage = self._stage(supervision)
+            stage = _stage(self.part, supervision)
             require_unchanged(stage.head, [Shared2FCBBoxHead])
             require_values(stage.head, with_avg_pool=False)
             require_unchanged(stage.head.shared_fcs[0], [nn.Linear])
@@ -72,11 +83,10 @@ class FoldedSupervision(MapReader):
         self, x: Sequence[Tensor], proposals: Sequence[InstanceData], samples: list[DetDataSample]
     ) -> dict[str, Tensor]:
         losses: dict[str, Tensor] = {}
-        for modality, supervision in self.part.supervision.items():
-            stage, weight = self._stage(supervision), self.part.weights[modality]
+        for modality in self.part.supervision:
             objects = Boxes.from_instances([own_objects(sample, modality) for sample in samples])
             with self.path.computing(x[0].device):
-                sampled = stage.sample(padded(proposals), objects)
-                parts = _losses(stage, supervision.laterals, stream_of(x, modality), *sampled)
-            losses |= {f"{name}_{modality}": weight * part for name, part in parts.items()}
+                losses |= supervision_losses(
+                    self.part, modality, stream_of(x, modality), padded(proposals), objects
+                )
         return losses

@@ -1,6 +1,7 @@
 """Backbones for a pair whose channels are stacked in one image."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from morcnn.models.backbones.lsk import LSKBackbone
 from morcnn.models.backbones.pretrained import load_pretrained
 from morcnn.models.backbones.widths import PROBE_SIZE, probe, stage_widths
 from morcnn.models.feature_maps import StreamMaps
+from morcnn.ops.lanes import side_by_side
 
 
 @MODELS.register_module()
@@ -77,7 +79,8 @@ class TwoStreamBackbone(BaseModule):
             )
         layout = torch.contiguous_format if pair.is_contiguous() else torch.channels_last
         visible, infrared = (image.contiguous(memory_format=layout) for image in pair.chunk(2, 1))
-        return tuple(zip(self.visible(visible), self.infrared_maps(infrared), strict=True))
+        streams = partial(self.visible, visible), partial(self.infrared_maps, infrared)
+        return tuple(zip(*side_by_side(streams), strict=True))
 
 
 @MODELS.register_module()

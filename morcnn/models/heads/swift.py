@@ -179,6 +179,5 @@ def _check_test_cfg(cfg: Mapping[str, Any]) -> None:
 
 def _joined(instances: Sequence[InstanceData]) -> Objects:
     labels = torch.cat([own.labels for own in instances])
-    counts = torch.tensor([len(own.labels) for own in instances])
-    images = torch.repeat_interleave(counts).to(labels.device, non_blocking=True)
+    images = torch.cat([torch.full_like(own.labels, i) for i, own in enumerate(instances)])
     return Objects(torch.cat([get_box_tensor(own.bboxes) for own in instances]), labels, images)

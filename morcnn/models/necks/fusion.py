@@ -12,6 +12,7 @@ from morcnn.models.feature_maps import FeatureMaps, StreamMaps
 from morcnn.models.necks.offset_experiment import JointOffsetFusion, alignment_losses
 from morcnn.models.necks.smff import SelectiveFusion
 from morcnn.ops.device import in_layout_of
+from morcnn.ops.lanes import side_by_side
 
 
 @MODELS.register_module()
@@ -41,7 +42,8 @@ class SMFF(nn.Module):
 
     def forward(self, streams: StreamMaps) -> FeatureMaps:
         levels = zip(self.levels, streams[self.start_level :], strict=True)
-        return FeatureMaps((in_layout_of(pair[0], fuse(*pair)) for fuse, pair in levels), streams)
+        fused = side_by_side(functools.partial(fuse, *pair) for fuse, pair in levels)
+        return FeatureMaps((in_layout_of(streams[0][0], x) for x in fused), streams)
 
 
 @MODELS.register_module()
