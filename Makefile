@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: setup demo test lint
@@ -6,7 +6,7 @@ BIN := .venv/bin
 setup: .venv/installed
 	$(BIN)/morcnn doctor --build
 
-.venv/installed: pyproject.toml requirements.txt setup.py
+.venv/installed: .python-version pyproject.toml requirements.txt setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"
 	@# mmcv brings the OpenCV that needs libGL. Both builds share a folder, and the last one stays.

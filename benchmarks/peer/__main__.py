@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Sequence
+from itertools import batched
 from pathlib import Path
 
 os.environ |= {
@@ -85,8 +86,8 @@ def main() -> None:
         parser.error("give at least one data set's folder, and --jobs and --minutes above 0")
     for is_peer in True, False:  # the sides never share the machine, so neither slows the other
         own = [r for r in runs if r.is_peer == is_peer and not (r.folder / RESULT_NAME).exists()]
-        for first in range(0, len(own), args.jobs):
-            _train_together(own[first : first + args.jobs], args)
+        for together in batched(own, args.jobs):
+            _train_together(together, args)
     if not all((run.folder / RESULT_NAME).exists() for run in runs):
         sys.exit(1)
     _report(runs, args)

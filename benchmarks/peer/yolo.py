@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -111,9 +112,6 @@ def detections(result: Any) -> Detections:
 def detect(cfg: Config, weights: Path, split: Split, nms_iou: float) -> list[Detections]:
     model, found = YOLO(weights), list[Detections]()
     settings = {"imgsz": image_size(cfg), "conf": 0.001, "iou": nms_iou, "verbose": False}
-    for first in range(0, len(split.samples), _SCORED_AT_ONCE):
-        images = [
-            split.pixels(i) for i in range(len(split.samples))[first : first + _SCORED_AT_ONCE]
-        ]
-        found += map(detections, model.predict(images, **settings))
+    for images in batched(map(split.pixels, range(len(split.samples))), _SCORED_AT_ONCE):
+        found += map(detections, model.predict(list(images), **settings))
     return found

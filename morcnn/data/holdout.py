@@ -6,11 +6,8 @@ import math
 import os
 import re
 from collections.abc import Collection, Sequence
-from typing import TypeVar
 
 from morcnn.data.tiles import Tile
-
-Item = TypeVar("Item")
 
 FINGERPRINT_LENGTH = 8
 _COPY = re.compile(
@@ -48,7 +45,7 @@ def fingerprint(paths: Sequence[str]) -> str:
     return base64.b64encode(digest.digest()).decode()
 
 
-def block_share(items: list[Item], split: str, *, block: int, every: int) -> list[Item]:
+def block_share[Item](items: list[Item], split: str, *, block: int, every: int) -> list[Item]:
     """For a release with no validation split: ``val`` is one block of items in ``every``, ``train``
     the rest, and any other split all. Neighbours often show one scene, so they stay together."""
     if split not in ("train", "val"):

@@ -9,6 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ class Scanner:
             if signature and stored["signature"] == signature:
                 return _unpack(stored, entries)
         result = Scan()
-        chunks = [entries[i : i + 200] for i in range(0, len(entries), 200)]
+        chunks = list(batched(entries, 200))
         for part in parallel_map(
             self._scan_chunk, chunks, "checking files", serial=len(chunks) < 4
         ):

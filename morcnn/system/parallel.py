@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
 
 import cv2
 from tqdm import tqdm
@@ -16,8 +15,6 @@ from tqdm import tqdm
 from morcnn.errors import MorcnnError
 
 _PR_SET_PDEATHSIG = 1
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def core_count() -> int:
@@ -33,7 +30,7 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
 
-def parallel_map(
+def parallel_map[T, R](
     work: Callable[[T], R],
     items: Sequence[T],
     title: str,

@@ -5,13 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from morcnn.data.formats.text import MOST_BYTES, read_text
 from morcnn.data.labels import LineError
 from morcnn.errors import DataError
-
-T = TypeVar("T")
 
 
 class JsonFile:
@@ -31,7 +29,9 @@ class JsonFile:
             raise LineError(f"expected a list of objects under {key!r}").at(self.path, 1)
         return found
 
-    def parse_each(self, objects: Iterable[dict[str, Any]], parse: Callable[[Any], T]) -> list[T]:
+    def parse_each[T](
+        self, objects: Iterable[dict[str, Any]], parse: Callable[[Any], T]
+    ) -> list[T]:
         """``parse`` may take for granted that keys are present, and values of the right kind."""
         results = []
         for own in objects:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from morcnn.data.labels import MOST_OBJECTS, LineError
 from morcnn.errors import DataError
@@ -11,7 +10,6 @@ from morcnn.errors import DataError
 MOST_BYTES = 32 << 20
 """Per label file. VEDAI's file for the whole data set is under half a megabyte."""
 
-T = TypeVar("T")
 _FIELD = re.compile(r'[^\s,;"]+')
 _NUMBER = re.compile(r"[-+]?\.?\d")
 
@@ -40,7 +38,7 @@ def lines(path: str | Path, *, strip: bool = True) -> Iterator[tuple[int, str]]:
             yield number, line_text.strip() if strip else line_text
 
 
-def parse_rows(path: str | Path, parse: Callable[[list[str]], T | None]) -> list[T]:
+def parse_rows[T](path: str | Path, parse: Callable[[list[str]], T | None]) -> list[T]:
     """Parse each line's fields, which spaces, tabs, commas or semicolons separate.
 
     Headers are skipped: ``key:value`` lines, and opening lines in which no field is a number.

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from xml.parsers.expat import ErrorString
@@ -11,8 +10,6 @@ from xml.parsers.expat import ErrorString
 from morcnn.data.formats import shapes
 from morcnn.data.formats.text import MOST_BYTES, read_bytes
 from morcnn.data.labels import LineError, Notes, Row, numbers
-
-T = TypeVar("T")
 
 
 def upright_corners(bndbox: Element, notes: Notes) -> list[float]:
@@ -56,7 +53,7 @@ class XmlFile:
         start = next(itertools.islice(starts, number, None), None)
         return self._line_at(start.start() if start else 0)
 
-    def parse_each(
+    def parse_each[T](
         self, elements: Iterable[Element], parse: Callable[[Element], T | None]
     ) -> list[T]:
         results = []
