@@ -19,6 +19,7 @@ from mmengine.hooks import Hook
 import morcnn
 from moon.scenes import write_dota
 from moon.subspaces.files import read_subspaces
+from morcnn.data.inputs.rig import Rig
 from morcnn.engine.config import load_config
 from morcnn.engine.runs import train
 from morcnn.errors import Interrupted, TrainingError, WeightsError
@@ -237,7 +238,15 @@ def test_format_3_stores_its_input():
     assert (trained.visible.colour, trained.infrared.value_range) == (True, (0, 60_000))
 
 
-@pytest.mark.parametrize("version", ["1", "2", "3"])
+@pytest.mark.parametrize("name", ["4/rig.safetensors", "onnx-2/rig.onnx"])
+def test_format_4_stores_its_rig_bands_and_kind_of_box(name):
+    trained = morcnn.Detector(STORED / name).description
+    assert trained.rig == Rig.read(STORED / "4/rig.json") and trained.rig.matrix[0][2] == 18
+    assert (trained.visible.bands, trained.infrared.bands) == ((3, 2, 1), (2,))
+    assert trained.horizontal
+
+
+@pytest.mark.parametrize("version", ["1", "2", "3", "4"])
 def test_stored_checkpoints_resume_and_subspace_files_open(version, scenes, tmp_path):
     write(tmp_path / "epoch_1.pth", (STORED / version / "morcnn.pth").read_bytes())
     options = (

@@ -20,6 +20,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 def tune_process() -> None:
     gc.freeze()  # a full collection would walk the whole framework, for 0.4 s, every few steps
+    atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
     # glibc would map each large feature map afresh and fault its pages in; have it reuse them.
     if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
         libc = ctypes.CDLL(None)
