@@ -163,8 +163,8 @@ def write_video(path, frames, codec="ffv1", pixels="bgr0", rate=10, times=None, 
     """Frames are RGB or grey, of 8 or 16 bits. ``times`` count frames."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.pix_fmt = pixels
         for time, image in zip(times or range(len(frames)), frames, strict=True):
             kinds = ("gray", "gray16le") if image.ndim == 2 else ("rgb24", "rgb48le")
             frame = av.VideoFrame.from_ndarray(

@@ -49,13 +49,13 @@ class _Film:
         self._container = av.open(self._file, "w", "mp4")
         nominal = Fraction(rate).limit_denominator(1001)
         self._stream: Any = self._container.add_stream("h264", nominal, {"preset": "veryfast"})
-        self._stream.codec_context.time_base = _TICK
+        self._stream.cctx.time_base = _TICK
 
     def add(self, picture: np.ndarray, seconds: float) -> None:
         height, width = picture.shape[:2]
         even = np.pad(picture, ((0, height % 2), (0, width % 2), (0, 0)))
         if self._tick < 0:
-            self._stream.height, self._stream.width = even.shape[:2]
+            self._stream.cctx.height, self._stream.cctx.width = even.shape[:2]
         frame = av.VideoFrame.from_ndarray(even, "bgr24")
         self._tick = max(self._tick + 1, round(seconds / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK

@@ -20,5 +20,6 @@ dataset = dict(
     type="TwoStreamDroneVehicleDataset", data_root="data/DroneVehicle", label_set="infrared"
 )
 train_dataloader = dict(dataset=dict(**dataset, pipeline=train_pipeline))
-val_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))
-test_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))
+# The images are of one size, so a batch pads none and changes no score.
+val_dataloader = dict(batch_size=8, dataset=dict(**dataset, pipeline=test_pipeline))
+test_dataloader = dict(batch_size=8, dataset=dict(**dataset, pipeline=test_pipeline))

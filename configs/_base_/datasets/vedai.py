@@ -19,5 +19,6 @@ test_pipeline = [
 dataset = dict(type="TwoStreamVEDAIDataset", data_root="data/VEDAI", label_set="infrared", fold=1)
 train_dataloader = dict(dataset=dict(**dataset, pipeline=train_pipeline))
 # VEDAI has no validation split. The test split is shown during training; nothing is chosen by it.
-val_dataloader = dict(dataset=dict(**dataset, split="test", pipeline=test_pipeline))
-test_dataloader = dict(dataset=dict(**dataset, pipeline=test_pipeline))
+# The images are of one size, so a batch pads none and changes no score.
+val_dataloader = dict(batch_size=8, dataset=dict(**dataset, split="test", pipeline=test_pipeline))
+test_dataloader = dict(batch_size=8, dataset=dict(**dataset, pipeline=test_pipeline))

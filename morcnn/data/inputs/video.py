@@ -78,7 +78,7 @@ class Video:
         self._stream: Any
         try:
             allowed = {"format_whitelist": _CONTAINERS}
-            self._container = av.open(self._file, "r", options=allowed, metadata_errors="replace")
+            self._container = av.open(self._file, "r", options=allowed)
             self._stream = self._container.streams.video[0]
             self.rate = float(self._stream.guessed_rate or 25)
         except (av.FFmpegError, OSError, IndexError, ValueError):
