@@ -14,6 +14,7 @@ import torch
 from helpers import build_model, run, write, write_noise
 from mmengine.dataset import ConcatDataset
 from mmengine.hooks import Hook
+from mmengine.logging import HistoryBuffer
 from mmengine.model import convert_sync_batchnorm, revert_sync_batchnorm
 from test_survival import STORED, AtStep, spoil
 from torch.utils._pytree import tree_leaves
@@ -246,6 +247,20 @@ def test_other_tools_checkpoints(tmp_path):
     torch.save(content | {"args": tmp_path}, path, _use_new_zipfile_serialization=False)
     with pytest.raises(WeightsError, match="could run code"):
         read_checkpoint(path)
+
+
+def test_torchs_unzipped_format_gives_every_tensor_or_a_clear_error(tmp_path):
+    shared, path = torch.randn(4, 6), tmp_path / "old.pth"
+    state = {"turned": shared.T, "part": shared[1:3, 2:], "none": torch.zeros(0, 3)}
+    state |= {"weight": torch.nn.Parameter(shared + 1), "count": torch.tensor(7)}
+    state |= {str(own): shared.to(own) for own in (torch.bfloat16, torch.half, torch.bool)}
+    logs = {"loss": HistoryBuffer([1.0], [1]), "best": np.float64(1)}
+    torch.save({"state_dict": state, "logs": logs}, path, _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_checkpoint(path)["state_dict"], state, rtol=0, atol=0)
+    whole = path.read_bytes()
+    for length in range(20, len(whole), 37):
+        with pytest.raises(WeightsError, match="cut short"):
+            read_checkpoint(write(path, whole[:length]))
 
 
 def test_balanced_sampling_shows_every_background_and_takes_wrappers(tmp_path):

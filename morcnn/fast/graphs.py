@@ -134,7 +134,7 @@ class _Replay(torch.autograd.Function):
 
 
 def can_record(images: Tensor) -> bool:
-    if not images.is_cuda or torch.__version__ < "2.6" or torch.compiler.is_compiling():
+    if not images.is_cuda or torch.compiler.is_compiling():
         return False
     return not images.requires_grad and images[:, 0].numel() <= _MOST_PIXELS
 

@@ -1,7 +1,7 @@
 """Read tensors from a file or URL without running any code from it."""
 
 import argparse
-import contextlib
+import codecs
 import pickle
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from torch import Tensor
 from morcnn.errors import WeightsError
 from morcnn.weights.migrations import migrate
 from morcnn.weights.shipped import shipped_weights
+from morcnn.weights.unzipped import is_unzipped, load_unzipped
 
 
 class _Skipped:
@@ -30,20 +31,30 @@ class _Skipped:
         pass
 
 
-def _harmless_globals() -> list[Any]:
-    """What checkpoints hold besides tensors: arrays, a script's arguments, and what we do not need."""
-    rebuilders = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
-    modules = "numpy.core.multiarray", "numpy._core.multiarray"
-    return [
-        argparse.Namespace,
-        np.ndarray,
-        np.dtype,
-        *{type(np.dtype(code)) for code in "?bBhHiIlLefd"},
-        *((f, f"{module}.{f.__name__}") for f in rebuilders for module in modules),  # type: ignore[union-attr]
-        (_Skipped, "mmengine.logging.history_buffer.HistoryBuffer"),
-        (_Skipped, "mmengine.optim.scheduler.param_scheduler.OneCycleParamScheduler"),
-        (_Skipped, "builtins.getattr"),
-    ]
+_ARRAY_BUILDERS = {
+    f"{module}.{builder.__name__}": builder  # type: ignore[union-attr]
+    for builder in (np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0])
+    for module in ("numpy.core.multiarray", "numpy._core.multiarray")
+}
+_HARMLESS = _ARRAY_BUILDERS | {
+    "argparse.Namespace": argparse.Namespace,
+    "numpy.ndarray": np.ndarray,
+    "numpy.dtype": np.dtype,
+    "_codecs.encode": codecs.encode,
+    "mmengine.logging.history_buffer.HistoryBuffer": _Skipped,
+    "mmengine.optim.scheduler.param_scheduler.OneCycleParamScheduler": _Skipped,
+    "builtins.getattr": _Skipped,
+}
+"""What checkpoints hold besides tensors: arrays, a script's arguments, and what we do not need."""
+
+
+def _unpickled(path: Path) -> Any:
+    if is_unzipped(path):
+        return load_unzipped(path, dict.fromkeys(_HARMLESS, _Skipped))
+    allowed: list[Any] = [(value, name) for name, value in _HARMLESS.items()]
+    allowed += {type(np.dtype(code)) for code in "?bBhHiIlLefd"}
+    with torch.serialization.safe_globals(allowed):
+        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def local_copy(source: str | Path) -> Path:
@@ -99,9 +110,7 @@ def _read(source: str | Path) -> dict[str, Any]:
             with safetensors.safe_open(path, "pt") as file:
                 header = file.metadata() or {}
             return {"state_dict": safetensors.torch.load_file(path), "header": header}
-        allowing = getattr(torch.serialization, "safe_globals", contextlib.nullcontext)  # torch 2.5
-        with allowing(_harmless_globals()):
-            content = torch.load(path, map_location="cpu", weights_only=True)
+        content = _unpickled(path)
     except Exception as error:  # a damaged pickle can fail with any type
         if isinstance(error, pickle.UnpicklingError) and "Unsupported global" in str(error):
             raise WeightsError(
