@@ -70,6 +70,10 @@ def small_config(family, folder):
             "RandomSampler"
         ):  # all of them, so that chance plays no part
             node["num"] = 20_000
+        rotated = node.get("iou_calculator", {}).get("type") == "RBboxOverlaps2D"
+        if rotated and node.get("match_low_quality", "pos_iou_thr" in node):
+            # Anchors that hold a whole object tie for its best IoU, and rounding would choose.
+            node.update(match_low_quality=False, pos_iou_thr=0.2, neg_iou_thr=0.15)
         if "num_workers" in node:
             node.update(num_workers=0, batch_size=2)
     if cfg.model.backbone.get("depth") == 50:
