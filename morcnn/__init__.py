@@ -52,6 +52,7 @@ _EXPORTS = {
     "models.backbones.lsk": ["LSKBackbone"],
     "models.backbones.timm_backbone": ["TimmBackbone"],
     "models.backbones.two_stream": ["HDSLSK", "TwoStreamBackbone"],
+    "models.backbones.vmamba": ["VMambaBackbone"],
     "models.detectors": [
         "MORCNN",
         "TwoStreamMixin",

@@ -36,6 +36,8 @@ PAPER_MILLIONS = {
     "morcnn_lsk-s_3x_dronevehicle": 54.90,
     "morcnn_swin-s_3x_dronevehicle": 131.65,
     "concat_swin-s_3x_dronevehicle": 116.48,
+    "morcnn_vmamba-s_3x_dronevehicle": 132.73,
+    "concat_vmamba-s_3x_dronevehicle": 117.56,
     "hds-lsk_3x_dronevehicle": 47.13,
     "hds-lsk-rfa_3x_dronevehicle": 47.73,
     "oriented-rcnn_lsk-s_1x_dronevehicle-infrared": 30.97,

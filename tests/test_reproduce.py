@@ -13,10 +13,9 @@ BRIEFLY = "--cfg-options", "train_cfg.max_epochs=1"
 def test_every_row_is_a_shipped_config_and_in_the_docs():
     page = (Path(__file__).parents[1] / "docs" / "reproducing.md").read_text()
     for name, table in TABLES.items():
-        section = page.partition(f"morcnn reproduce {name} ")[2].partition("morcnn reproduce")[0]
-        for config, figure in table.rows.items():
-            assert config in shipped_configs()
-            assert f"| `{config}` | {f'{figure:g}' if figure else 'none'} |" in section
+        assert set(table.rows) <= set(shipped_configs())
+        figures = ", ".join(f"{own:g}" if own else "none" for own in table.rows.values())
+        assert page.partition(f"| `{name}` |")[2].splitlines()[0].endswith(f"| {figures} |")
 
 
 @pytest.fixture

@@ -179,7 +179,7 @@ def test_from_tiles_to_subspaces_training_and_a_submission(dota, tmp_path):
 def test_hrsc_is_read_by_its_lists(tmp_path):
     box = {"cx": 30, "cy": 20, "w": 40, "h": 8, "ang": 0.5}
     fields = "".join(f"<mbox_{key}> {value} </mbox_{key}>" for key, value in box.items())
-    ship = f"<HRSC_Object><Class_ID>100000013</Class_ID><difficult>\n</difficult>{fields}</HRSC_Object>"
+    ship = f"<HRSC_Object><Class_ID>100000013</Class_ID><difficult>1</difficult>{fields}</HRSC_Object>"
     write(
         tmp_path / "FullDataSet/Annotations/100000001.xml",
         f"<HRSC_Image><HRSC_Objects>{ship}</HRSC_Objects></HRSC_Image>",
@@ -188,6 +188,7 @@ def test_hrsc_is_read_by_its_lists(tmp_path):
         write_noise(tmp_path / f"FullDataSet/AllImages/{number}.bmp")
     write(tmp_path / "ImageSets/trainval.txt", "100000001\r\n")
     dataset = morcnn.CheckedHRSCDataset(tmp_path)
+    assert not any(own.difficult.any() for own in dataset.get_data_info(0)["annotations"].values())
     boxes = dataset.get_data_info(0)["annotations"]["shared"].boxes
     assert len(dataset) == 1
     np.testing.assert_allclose(

@@ -35,12 +35,16 @@ TABLES = {
         },
     ),
     "morcnn-2": Table(
-        "MO R-CNN, Table II: Swin-S streams on DroneVehicle",
+        "MO R-CNN, Table II: Swin-S and VMamba-S streams on DroneVehicle",
         {
             "concat_swin-s_3x_dronevehicle": 75.97,
             "morcnn_swin-s_3x_dronevehicle": 76.09,
             "concat_swin-s_3x_dronevehicle-cmlf": 74.99,
             "morcnn_swin-s_3x_dronevehicle-cmlf": 75.10,
+            "concat_vmamba-s_3x_dronevehicle": 76.23,
+            "morcnn_vmamba-s_3x_dronevehicle": 77.62,
+            "concat_vmamba-s_3x_dronevehicle-cmlf": 75.71,
+            "morcnn_vmamba-s_3x_dronevehicle-cmlf": 76.88,
         },
     ),
     "morcnn-3": Table(

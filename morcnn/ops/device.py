@@ -14,7 +14,7 @@ from morcnn.errors import ConfigError
 
 def is_traced() -> bool:
     """Whether torch is recording the operators, to compile or export them, and not running them."""
-    return getattr(getattr(torch, "compiler", None), "is_compiling", bool)()  # since torch 2.3
+    return torch.compiler.is_compiling()
 
 
 @functools.cache
@@ -56,15 +56,7 @@ def precise(x: Tensor) -> Tensor:
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:
     """Autocast's type on this device, or None where it is off."""
-    if hasattr(torch, "get_autocast_dtype"):
-        return (
-            torch.get_autocast_dtype(device.type)
-            if torch.is_autocast_enabled(device.type)
-            else None
-        )
-    if device.type == "cpu":  # before torch 2.4, which the original MMRotate stack has
-        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
-    return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+    return torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else None
 
 
 def autocast_type(x: Tensor) -> Tensor:

@@ -8,3 +8,4 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=100),
     dict(type="CosineAnnealingLR", eta_min_ratio=0.01, convert_to_iter_based=True),
 ]
+auto_scale_lr = dict(enable=False, base_batch_size=8)

@@ -2,7 +2,6 @@
 _base_ = ["../schedules/muon_cosine.py", "../runtime.py"]
 
 default_hooks = dict(checkpoint=dict(interval=5, save_best="auto"))
-auto_scale_lr = dict(base_batch_size=8)
 
 mosaic_loader = dict(batch_size=8, persistent_workers=True, collate_fn=dict(type="mosaic_collate"))
 strict_scores = dict(iou_thrs=[i / 20 for i in range(10, 20)], eval_mode="area")  # AP50:95
