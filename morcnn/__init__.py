@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from morcnn.errors import ConfigError
+from morcnn.errors import ConfigError, SetupError
 from morcnn.extension import finder, toolchain
 
 __version__ = "0.1.0"
@@ -86,6 +86,11 @@ def config_path(name: str) -> str:
 
 def register() -> None:
     """Load the framework, building mmcv's ops if need be, and register every module."""
+    if not find_spec("mmrotate"):
+        raise SetupError(
+            "MMRotate is not installed, so this installation runs only .onnx files. For the rest, "
+            "install morcnn with its dependencies: pip install ."
+        )
     toolchain.check_opencv()
     importlib.import_module("mmengine")  # first: it keeps hold of the real stdout
     with toolchain.quiet_imports():

@@ -133,6 +133,7 @@ def test_check_data_fails_until_the_rig_is_given_and_the_weights_keep_it(rig, tm
     content = "train: flight/*_W\ninfrared: flight/*_T\nnames: [a]\n"
     data, out = write(tmp_path / "data.yaml", content + "frame: infrared"), tmp_path / "out"
     assert run("check-data", data, "--out", out) == 1 and "UNREGISTERED" in capsys.readouterr().out
+    assert run("train", data, "--work-dir", out) == 1 and "px apart" in capsys.readouterr().err
     assert run("check-data", write(data, content + "rig: known.json"), "--out", out) == 0
     assert json.loads((out / "report.json").read_text())["train"]["distance"]["pixels"] < 0.3
     brief = "--model", "morcnn_tiny_own", "--epochs", 1, "--size", 64, "--batch", 2

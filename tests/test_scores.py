@@ -1,10 +1,11 @@
 """The tables that a test adds to its mAP, test-time augmentation, and what predict reports."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
-from helpers import run, shapely_iou, write_noise, write_video
+from helpers import run, shapely_iou, write, write_noise, write_video
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from test_survival import STORED
@@ -145,3 +146,18 @@ def test_one_table_for_a_folder_or_a_video_and_text_stays_text(tmp_path, monkeyp
         "'@x",
         "' -a",
     ]
+
+
+def test_a_test_never_replaces_another_runs_scores(trained, scenes, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    first, second = tmp_path / "work_dirs/morcnn_tiny_demo", tmp_path / "second"
+    for folder in first, second:
+        for name in "model.safetensors", "curves.png":
+            write(folder / name, (trained / name).read_bytes())
+    loose = write(tmp_path / "loose.safetensors", (trained / "model.safetensors").read_bytes())
+    words = "test", "morcnn_tiny_demo", "--data-root", scenes
+    assert run(*words, second / "model.safetensors", "--tta") == 0 and run(*words, loose) == 0
+    assert not (first / "metrics.json").exists()
+    assert json.loads((second / "metrics.json").read_text())["tta"]
+    capsys.readouterr()
+    assert run("compare", second, first / "loose") == 0 and "| tta " in capsys.readouterr().out

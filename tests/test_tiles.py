@@ -179,7 +179,9 @@ def test_from_tiles_to_subspaces_training_and_a_submission(dota, tmp_path):
 def test_hrsc_is_read_by_its_lists(tmp_path):
     box = {"cx": 30, "cy": 20, "w": 40, "h": 8, "ang": 0.5}
     fields = "".join(f"<mbox_{key}> {value} </mbox_{key}>" for key, value in box.items())
-    ship = f"<HRSC_Object><Class_ID>100000013</Class_ID><difficult>1</difficult>{fields}</HRSC_Object>"
+    ship = (
+        f"<HRSC_Object><Class_ID>100000013</Class_ID><difficult>1</difficult>{fields}</HRSC_Object>"
+    )
     write(
         tmp_path / "FullDataSet/Annotations/100000001.xml",
         f"<HRSC_Image><HRSC_Objects>{ship}</HRSC_Objects></HRSC_Image>",

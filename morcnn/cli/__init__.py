@@ -54,7 +54,7 @@ _SPINS = "3000"
 thread which it waits for needs, whenever another program is busy."""
 _USERS_TO_MEND = re.compile(
     r"unexpected keyword argument|is not in the .* registry|"
-    r"There is no txt file|out of memory|DataLoader worker \(pid"
+    r"There is no txt file|out of memory|DataLoader worker \(pid|Please run .pip install"
 )
 _NO_CPU_KERNEL = re.compile(r"(\w+?)(?:_impl)?: implementation for device cpu not found")
 
@@ -92,7 +92,13 @@ def _stopping_cleanly() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    parser = build_parser()
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        hint = ". For many files, give their folder, or a pattern in quotes"
+        parser.error(
+            f"unrecognized arguments: {' '.join(unknown[:3])}{hint * os.path.isfile(unknown[0])}"
+        )
     os.environ.setdefault("GOMP_SPINCOUNT", _SPINS)  # before torch loads OpenMP
     if isinstance(sys.stdout, io.TextIOWrapper):  # for file names that are no UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")

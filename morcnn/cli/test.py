@@ -1,4 +1,4 @@
-"""Score a model. Prints the table and writes metrics.json in the work folder."""
+"""Score a model. Prints the table and writes metrics.json, by default in the run's own folder."""
 
 import argparse
 import re
@@ -48,6 +48,19 @@ def _config(args: argparse.Namespace) -> "Config":
     return options.config_from(args, split=args.split, label_set=args.label_set, network=model)
 
 
+def _results_folder(weights: Path, default: Path) -> Path:
+    """Scores belong with the run that made the weights, and never replace another run's."""
+    from morcnn.engine.hooks import TrainingCurves
+    from morcnn.engine.runs import WEIGHTS_NAME
+
+    if (weights.parent / TrainingCurves.FILE).exists():
+        return weights.parent
+    is_anothers = (
+        default / WEIGHTS_NAME
+    ).exists() and default.resolve() != weights.parent.resolve()
+    return default / weights.stem if is_anothers else default
+
+
 def run(args: argparse.Namespace) -> None:
     if args.scale and not 32 <= min(args.scale) <= max(args.scale) <= 8192:
         raise ConfigError("--scale must be 32 to 8192 pixels a side.")
@@ -59,7 +72,10 @@ def run(args: argparse.Namespace) -> None:
     from morcnn.engine.inputs import set_test_scale
     from morcnn.engine.nodes import nested_dicts
     from morcnn.engine.runs import test
+    from morcnn.weights.reading import local_copy
 
+    if not args.work_dir and Path(cfg.work_dir) == Path("work_dirs", Path(args.config).stem):
+        cfg.work_dir = str(_results_folder(local_copy(args.checkpoint), Path(cfg.work_dir)))
     if args.tta:
         cfg.test_cfg = {"type": AugmentedTestLoop.__name__}
     if args.submission:

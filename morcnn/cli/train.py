@@ -2,9 +2,14 @@
 
 import argparse
 import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from morcnn.cli import options
-from morcnn.errors import ConfigError
+from morcnn.errors import ConfigError, DataError
+
+if TYPE_CHECKING:
+    from mmengine import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,11 +21,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="FILE", help="fine-tune these, such as thermal-drone")
 
 
+def _require_registered(cfg: "Config") -> None:
+    from morcnn.engine.config import build_datasets
+    from morcnn.engine.nodes import dataset_configs
+    from morcnn.registration.distance import measure_distance
+
+    if dataset_configs(cfg)[0].get("rig") == "none":
+        return
+    for dataset in build_datasets(cfg, "train_dataloader"):
+        if dataset.paired and (distance := measure_distance(dataset)) and distance.too_far:
+            raise DataError(
+                f"The two images of a pair lie {distance.pixels:.0f} px apart. Run morcnn register on "
+                "them, and give its file as rig. To train on them as they are, set rig: none"
+            )
+
+
 def run(args: argparse.Namespace) -> None:
     if args.weights and args.from_scratch:
         raise ConfigError("Give --weights or --from-scratch, not both.")
     options.load_framework(args)
-    from morcnn.data.data_file import is_data_file
+    from morcnn.data.data_file import DataFile, is_data_file
     from morcnn.engine.describing import model_of
     from morcnn.engine.hooks import ProgressBar
     from morcnn.engine.process import is_first_process
@@ -29,4 +49,7 @@ def run(args: argparse.Namespace) -> None:
     if args.weights and not args.model and is_data_file(args.config):
         args.model = model_of(args.weights)
     cfg, watched = options.config_from(args), sys.stderr.isatty() and is_first_process()
+    if is_data_file(args.config):
+        DataFile(Path(args.config), args.data_root).check_training_images()
+        _require_registered(cfg)
     train(cfg, overwrite=args.overwrite, hooks=[ProgressBar()] if watched else [])

@@ -51,9 +51,16 @@ class DataFile:
         bands_chosen = {"visible_bands", "infrared_bands"} & self._content.keys()
         if self._content.get("channels", 3) not in (1, 3) and not bands_chosen:
             raise self._error("channels", "choose among them with visible_bands and infrared_bands")
+        if "rig" in self._content and not self.paired:
+            raise self._error("rig", "rig is for pairs: give the second images as infrared")
         if "train" not in self._content:
             raise self._error("train", "it needs train, the folder of the training images")
         self.root = Path(data_root).absolute() if data_root else self._find_root()
+
+    def check_training_images(self) -> None:
+        for name in self._paths("train", self._content["train"]):
+            if not _locate(self.root, name):
+                raise self._error("train", f"train names {self.root / name}, which does not exist")
 
     def _read(self) -> None:
         text = read_text(self.path, _MOST_BYTES)
@@ -190,7 +197,9 @@ class DataFile:
             "holdout": 0.2,
             **{key: self._content[key] for key in _OPTIONS if key in self._content},
         }
-        if "rig" in self._content:
+        if self._content.get("rig") == "none":
+            common["rig"] = "none"
+        elif "rig" in self._content:
             (rig,) = self._paths("rig", self._content["rig"])[:1]
             common["rig"] = str(_locate(self.path.absolute().parent, rig) or self._place(rig))
         return [

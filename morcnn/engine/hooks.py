@@ -70,6 +70,8 @@ class DrawDetections(Hook):
 class TrainingCurves(Hook):
     """Keep ``curves.png`` up to date. Its points travel in the checkpoints, so a resumed run has them all."""
 
+    FILE = "curves.png"
+
     def __init__(self) -> None:
         self.losses: list[tuple[int, float]] = []
         self.scores: list[tuple[int, float]] = []
@@ -103,5 +105,5 @@ class TrainingCurves(Hook):
     def after_train(self, runner: Any) -> None:
         if runner.rank == 0:
             draw_training(
-                self.losses, self.scores, self.score_name, Path(runner.work_dir, "curves.png")
+                self.losses, self.scores, self.score_name, Path(runner.work_dir, self.FILE)
             )

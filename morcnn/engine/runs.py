@@ -14,6 +14,7 @@ from mmengine.hooks import EMAHook, Hook
 
 from morcnn.data.inputs.description import InputDescription
 from morcnn.engine import inputs
+from morcnn.engine.augmented_test import AugmentedTestLoop
 from morcnn.engine.checkpointing import CheckpointFiles, SafeCheckpointHook, use_safe_hook
 from morcnn.engine.config import drop_pretrained
 from morcnn.engine.fitted_settings import fit_to_labels, take_from_weights
@@ -218,6 +219,8 @@ def test(
     report = next(filter(None, (getattr(metric, "report", None) for metric in metrics)), scores)
     if scored := next((metric for metric in metrics if getattr(metric, "report", None)), None):
         report = {**report, **_further_scores(scored, runner.logger)}
+    if isinstance(runner.test_loop, AugmentedTestLoop) and report:
+        report = {**report, "tta": True}
     if seen and report:
         report = {**report, "trained_on": len(seen)}
         runner.logger.warning(f"The weights were trained on {len(seen):,} of these images.")

@@ -24,7 +24,7 @@ def _row(report: dict[str, Any]) -> dict[str, Any]:
     mean = report.get("summary", {}).get("mean", {})
     scores = {"mAP": report["mAP"]} | {key: mean.get(key) for key in _SCORES}
     scores["COCO AP"] = report.get("coco", {}).get("AP")
-    about = {key: report.get(key) for key in _ABOUT}
+    about = {key: report.get(key) for key in (*_ABOUT, "tta")}
     return about | {key: None if own is None else float(own) for key, own in scores.items()}
 
 

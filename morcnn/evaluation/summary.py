@@ -67,6 +67,10 @@ def format_summary(summary: dict[str, Any]) -> str:
     least = mean.pop("least score") or 0
     named = *summary["classes"].items(), ("mean", mean)
     table = format_table([["class", *mean], *([name, *map(own.get, mean)] for name, own in named)])
+    if not mean["recall"]:
+        return (
+            f"{table}\nNo object was found. Weights that had few steps need more epochs or images."
+        )
     return (
         f"{table}\nAll-point AP. APs, APm and APl are AP50:95 for objects under 32², up to 96² and "
         f"above. Precision and recall are at IoU 0.5 with --least-score {least:.2f}, the best for F1 here."
