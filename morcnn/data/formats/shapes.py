@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import batched
 
 import cv2
 import numpy as np
 
-from morcnn.data.geometry import box_corners
 from morcnn.data.labels import LineError
 
 
@@ -18,9 +18,12 @@ def centred(x: float, y: float, w: float, h: float, radians: float = 0) -> list[
     """The angle is clockwise."""
     if min(w, h) < 0:
         raise LineError("a width or height is negative")
-    if radians:
-        return box_corners(np.array([[x, y, w, h, radians]])).ravel().tolist()
-    return between(x - w / 2, y - h / 2, x + w / 2, y + h / 2)
+    # In plain floats: numpy takes ten times as long over one box.
+    cos, sin = math.cos(radians), math.sin(radians)
+    corners = []
+    for along, across in batched(between(-w / 2, -h / 2, w / 2, h / 2), 2):
+        corners += x + along * cos - across * sin, y + along * sin + across * cos
+    return corners
 
 
 def cornered(left: float, top: float, w: float, h: float, degrees: float = 0) -> list[float]:
