@@ -167,8 +167,8 @@ class PredictionStep(_Step):
         require(samples[0].get("proposals") is None, "it is given proposals")
         _require_takeover(detector.rpn_head, BatchedRPNPrediction)
         _require_takeover(detector.roi_head, BatchedRoIPrediction)
-        candidates = self._run(self._candidates, images, image_limits(samples, images.device))
-        found = detections(*candidates, detector.roi_head.test_cfg, samples, rescale)
+        boxes, scores = self._run(self._candidates, images, image_limits(samples, images.device))
+        found = detections(boxes, scores, detector.roi_head.test_cfg, samples, rescale)
         return detector.add_pred_to_datasample(samples, found)
 
     def _candidates(self, images: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,7 @@ def centred(x: float, y: float, w: float, h: float, radians: float = 0) -> list[
         raise LineError("a width or height is negative")
     # In plain floats: numpy takes ten times as long over one box.
     cos, sin = math.cos(radians), math.sin(radians)
-    corners = []
+    corners: list[float] = []
     for along, across in batched(between(-w / 2, -h / 2, w / 2, h / 2), 2):
         corners += x + along * cos - across * sin, y + along * sin + across * cos
     return corners
