@@ -13,7 +13,6 @@ from itertools import batched
 from pathlib import Path
 
 os.environ |= {
-    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # so that runs can be forked from this process
     "YOLO_OFFLINE": "1",  # no downloads, and no usage reports
     "YOLO_AUTOINSTALL": "0",
 }
@@ -34,7 +33,7 @@ def _train_together(runs: Sequence[Run], args: argparse.Namespace) -> None:
     machine = f"{len(runs)} at once on {device}{core_count()} cores"
     settings = 60 * args.minutes, -(-core_count() // len(runs)), machine, args.test
     print(f"Training {', '.join(f'{run.contender} on {run.dataset}' for run in runs)}", flush=True)
-    start = multiprocessing.get_context("fork").Process
+    start = multiprocessing.get_context("spawn").Process
     processes = [start(target=train_and_score, args=(run, *settings)) for run in runs]
     for process in processes:
         process.start()

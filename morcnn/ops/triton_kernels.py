@@ -51,7 +51,8 @@ def batch_iou(a: Tensor, b: Tensor) -> Tensor:
     out = a.new_empty(batch, n, m)
     with torch.cuda.device_of(a):
         grid = (triton.cdiv(n, 8) * triton.cdiv(m, 64), batch)
-        _iou_kernel[grid](a.contiguous(), b.contiguous(), out, n, m, fields)
+        # Unfused, so that anchors whose IoUs tie in stock code tie here too.
+        _iou_kernel[grid](a.contiguous(), b.contiguous(), out, n, m, fields, enable_fp_fusion=False)
     return out
 
 
