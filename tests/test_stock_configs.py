@@ -74,6 +74,8 @@ def small_config(family, folder):
         if rotated and node.get("match_low_quality", "pos_iou_thr" in node):
             # Anchors that hold a whole object tie for its best IoU, and rounding would choose.
             node.update(match_low_quality=False, pos_iou_thr=0.2, neg_iou_thr=0.15)
+        if node.get("type") == "SASAssigner":
+            node["topk"] = 4  # the cells of the coarsest level
         if "num_workers" in node:
             node.update(num_workers=0, batch_size=2)
     if cfg.model.backbone.get("depth") == 50:
@@ -91,8 +93,9 @@ def logged_loss(folder):
 
 @pytest.mark.parametrize("family", FAMILIES | GPU_ONLY)
 def test_a_family_trains_is_tested_and_predicts_alike_on_both_paths(
-    family, tiles, tmp_path, capsys
+    family, tiles, tmp_path, capsys, monkeypatch
 ):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     config, image = small_config(family, tmp_path), sorted((tiles / "trainval/images").iterdir())[0]
     weights, losses, tested, predicted = tmp_path / "fast/model.safetensors", [], [], []
     for name, flag in ("fast", "--precision=float32"), ("own", "--no-fast"):

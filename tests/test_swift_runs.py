@@ -102,9 +102,11 @@ def test_the_benchmark_fits_the_schedule_to_its_clock(pairs, tmp_path, monkeypat
     assert len(rates) == 8 and rates[4] == pytest.approx(1e-3, rel=0.1)
 
 
-def test_the_docs_show_the_benchmarks_results():
+@pytest.mark.parametrize("device_kind", ["cpu", "gpu"])
+def test_the_docs_show_the_benchmarks_results(device_kind):
     root = Path(__file__).parents[1]
-    table = report.table(json.loads((root / "benchmarks/results/peer.json").read_text())["runs"])
+    record = json.loads((root / f"benchmarks/results/peer-{device_kind}.json").read_text())
+    table = report.table(record["runs"])
     assert table in (root / "docs/accuracy.md").read_text()
 
 
