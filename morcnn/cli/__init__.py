@@ -95,10 +95,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     args, unknown = parser.parse_known_args(argv)
     if unknown:
-        hint = ". For many files, give their folder, or a pattern in quotes"
-        parser.error(
-            f"unrecognized arguments: {' '.join(unknown[:3])}{hint * os.path.isfile(unknown[0])}"
-        )
+        problem = f"unrecognized arguments: {' '.join(unknown[:3])}"
+        if os.path.isfile(unknown[0]):
+            problem += ". For many files, give their folder, or a pattern in quotes"
+        parser.error(problem)
     os.environ.setdefault("GOMP_SPINCOUNT", _SPINS)  # before torch loads OpenMP
     if isinstance(sys.stdout, io.TextIOWrapper):  # for file names that are no UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")

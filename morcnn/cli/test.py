@@ -55,10 +55,10 @@ def _results_folder(weights: Path, default: Path) -> Path:
 
     if (weights.parent / TrainingCurves.FILE).exists():
         return weights.parent
-    is_anothers = (
-        default / WEIGHTS_NAME
-    ).exists() and default.resolve() != weights.parent.resolve()
-    return default / weights.stem if is_anothers else default
+    holds_a_run = (default / WEIGHTS_NAME).exists()
+    if holds_a_run and default.resolve() != weights.parent.resolve():
+        return default / weights.stem
+    return default
 
 
 def run(args: argparse.Namespace) -> None:
@@ -68,13 +68,14 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError("--out must name a .pkl file.")
     cfg = _config(args)
     from morcnn.engine.augmented_test import AugmentedTestLoop
+    from morcnn.engine.config import default_work_dir
     from morcnn.engine.hooks import DrawDetections
     from morcnn.engine.inputs import set_test_scale
     from morcnn.engine.nodes import nested_dicts
     from morcnn.engine.runs import test
     from morcnn.weights.reading import local_copy
 
-    if not args.work_dir and Path(cfg.work_dir) == Path("work_dirs", Path(args.config).stem):
+    if not args.work_dir and Path(cfg.work_dir) == default_work_dir(args.config):
         cfg.work_dir = str(_results_folder(local_copy(args.checkpoint), Path(cfg.work_dir)))
     if args.tta:
         cfg.test_cfg = {"type": AugmentedTestLoop.__name__}

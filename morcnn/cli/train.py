@@ -29,7 +29,7 @@ def _require_registered(cfg: "Config") -> None:
     if dataset_configs(cfg)[0].get("rig") == "none":
         return
     for dataset in build_datasets(cfg, "train_dataloader"):
-        if dataset.paired and (distance := measure_distance(dataset)) and distance.too_far:
+        if (distance := measure_distance(dataset)) and distance.too_far:
             raise DataError(
                 f"The two images of a pair lie {distance.pixels:.0f} px apart. Run morcnn register on "
                 "them, and give its file as rig. To train on them as they are, set rig: none"
@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
         args.model = model_of(args.weights)
     cfg, watched = options.config_from(args), sys.stderr.isatty() and is_first_process()
     if is_data_file(args.config):
-        DataFile(Path(args.config), args.data_root).check_training_images()
-        _require_registered(cfg)
+        data = DataFile(Path(args.config), args.data_root)
+        data.check_training_images()
+        if data.paired:
+            _require_registered(cfg)
     train(cfg, overwrite=args.overwrite, hooks=[ProgressBar()] if watched else [])

@@ -40,6 +40,10 @@ def find_config(name: str | Path) -> Path:
     raise ConfigError(f"{name} is neither a file nor a shipped config.{hint}")
 
 
+def default_work_dir(config: str | Path) -> Path:
+    return Path("work_dirs", Path(config).stem)
+
+
 def checked_datasets(cfg: Config, loader: str) -> list[tuple[dict[str, Any], CheckedDataset]]:
     """A loader's data sets of ours, each with its config. Their files are not read yet."""
     nodes = dataset_configs(cfg, (loader,))
@@ -172,5 +176,5 @@ def load_config(
         if data and isinstance(error, MorcnnError):
             raise
         raise ConfigError(f"{name if data else path}: {error}") from error
-    cfg.setdefault("work_dir", str(Path("work_dirs", (data.path if data else path).stem)))
+    cfg.setdefault("work_dir", str(default_work_dir(name)))
     return cfg

@@ -18,6 +18,7 @@ from torch.utils import _pytree as pytree
 
 from morcnn.fast.state import State
 from morcnn.fast.takeover import require
+from morcnn.ops.device import is_traced
 
 _MOST_PIXELS = 1 << 22
 """Per batch. Beyond this the GPU is kept busy anyway, and a graph would only hold memory."""
@@ -134,7 +135,7 @@ class _Replay(torch.autograd.Function):
 
 
 def can_record(images: Tensor) -> bool:
-    if not images.is_cuda or torch.compiler.is_compiling():
+    if not images.is_cuda or is_traced():
         return False
     return not images.requires_grad and images[:, 0].numel() <= _MOST_PIXELS
 
